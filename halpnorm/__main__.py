@@ -1,0 +1,3 @@
+from halpnorm.cli.app import main
+
+main()

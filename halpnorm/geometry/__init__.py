@@ -1,0 +1,1 @@
+"""What a norm is, where plugins are found, and how norms compare."""

@@ -1,0 +1,1 @@
+"""What data can and cannot support: error bars, certificates and evidence."""

@@ -1,0 +1,56 @@
+"""The states, actions and available pairs that a model, a log and a stream all have."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from halpnorm.arrays import Floats, Ints
+
+Labels = Sequence[str] | range
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Pairs are numbered by state, then by action. Every state has at least one.
+
+    A vector over pairs holds `objectives` consecutive numbers for each.
+    """
+
+    states: Labels
+    actions: Labels
+    starts: Ints  # state s owns the pairs starts[s] to starts[s + 1] - 1
+    pair_action: Ints
+    discount: float
+    objectives: int = 1
+    cost: bool = False  # rewards are negated costs, to be reported as costs
+    terminal: int | None = None  # a state declared to absorb for free, with one pair
+
+    @property
+    def pairs(self) -> int:
+        return len(self.pair_action)
+
+    @property
+    def dim(self) -> int:
+        return self.pairs * self.objectives
+
+    @cached_property
+    def pair_state(self) -> Ints:
+        return np.repeat(np.arange(len(self.states)), np.diff(self.starts))
+
+    def name(self, pair: int) -> str:
+        state, action = self.states[self.pair_state[pair]], self.actions[self.pair_action[pair]]
+        return f"state {state!r}, action {action!r}"
+
+    def values(self, q: Floats, target: Floats | None) -> Floats:
+        """V from Q, pairs along the first axis: the best action's, or the target policy's mean."""
+        if target is None:
+            return np.maximum.reduceat(q, self.starts[:-1])
+        return np.add.reduceat((q.T * target).T, self.starts[:-1])
+
+    def greedy(self, q: Floats) -> Ints:
+        """Each state's first best pair."""
+        is_best = q == self.values(q, None)[self.pair_state]
+        candidates = np.where(is_best, np.arange(self.pairs), self.starts[1:][self.pair_state] - 1)
+        return np.minimum.reduceat(candidates, self.starts[:-1])

@@ -1,0 +1,1 @@
+"""Figures, one file to a command."""

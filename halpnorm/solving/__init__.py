@@ -1,0 +1,1 @@
+"""From a source and a method's name to a result."""

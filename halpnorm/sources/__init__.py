@@ -1,0 +1,1 @@
+"""Where transitions come from: simulated chains and logs."""

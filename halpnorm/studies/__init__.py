@@ -1,0 +1,1 @@
+"""Experiments on known problems: assumptions, tails and comparisons."""

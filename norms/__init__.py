@@ -1,0 +1,1 @@
+"""The built-in geometries, found through the entry-point group like anyone else's."""
