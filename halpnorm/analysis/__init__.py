@@ -1,0 +1,1 @@
+"""The constants of a known problem, and whether the method's assumptions hold for it."""
