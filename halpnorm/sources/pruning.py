@@ -1,0 +1,83 @@
+"""The largest part of a space in which the data always say what happens next."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from halpnorm.arrays import Ints, Mask
+from halpnorm.jit import kernel
+from halpnorm.models.space import Space
+from halpnorm.sources.edges import Edges
+
+
+def prune(space: Space, edges: Edges, min_count: int, needed: Mask) -> tuple[Mask, Mask]:
+    """The pairs and states that remain.
+
+    A pair needs `min_count` transitions into remaining states. A state needs a remaining pair,
+    and all of its `needed` ones. The terminal state needs only to be reached.
+    """
+    spare = edges.visits(space.pairs) - min_count  # a pair remains while this is not negative
+    if space.terminal is not None:
+        spare[space.starts[space.terminal]] = 2**62
+    states = len(space.states)
+    choices = np.bincount(space.pair_state[spare >= 0], minlength=states)
+    choices[space.pair_state[needed & (spare < 0)]] = 0
+    if not choices.all():
+        inward = np.argsort(edges.successors, kind="stable")
+        starts = np.searchsorted(edges.successors[inward], np.arange(states + 1))
+        dead = np.argsort(choices != 0, kind="stable")
+        arrivals = starts, edges.pairs[inward], edges.n[inward]
+        _cascade(
+            dead, int((choices == 0).sum()), choices, spare, needed, space.pair_state, *arrivals
+        )
+    kept_states = choices > 0
+    kept_pairs = (spare >= 0) & kept_states[space.pair_state]
+    if space.terminal is not None:
+        exit_pair = space.starts[space.terminal]
+        entries = edges.pairs[(edges.successors == space.terminal) & (edges.pairs != exit_pair)]
+        kept_states[space.terminal] = kept_pairs[exit_pair] = kept_pairs[entries].any()
+    return kept_pairs, kept_states
+
+
+@kernel
+def _cascade(
+    dead: Ints,
+    queued: int,
+    choices: Ints,
+    spare: Ints,
+    needed: Mask,
+    pair_state: Ints,
+    starts: Ints,
+    sources: Ints,
+    n: Ints,
+) -> None:
+    """Work through a queue of dead states: a path of them takes linear time, not quadratic."""
+    done = 0
+    while done < queued:
+        for edge in range(starts[dead[done]], starts[dead[done] + 1]):
+            pair = sources[edge]
+            state = pair_state[pair]
+            if 0 <= spare[pair] < n[edge] and choices[state] > 0:
+                choices[state] = 0 if needed[pair] else choices[state] - 1
+                if choices[state] == 0:
+                    dead[queued] = state
+                    queued += 1
+            spare[pair] -= n[edge]
+        done += 1
+
+
+def subspace(space: Space, pairs: Mask, states: Mask) -> Space:
+    """The remaining pairs and states, under their old labels."""
+    labels, terminal = space.states, space.terminal
+    if not states.all():
+        labels = tuple(str(labels[state]) for state in np.flatnonzero(states).tolist())
+    if terminal is not None:
+        terminal = int(states[:terminal].sum()) if states[terminal] else None
+    choices = np.bincount(space.pair_state[pairs], minlength=len(states))[states]
+    return replace(
+        space,
+        states=labels,
+        starts=np.concatenate(([0], np.cumsum(choices))),
+        pair_action=space.pair_action[pairs],
+        terminal=terminal,
+    )
