@@ -1,0 +1,169 @@
+"""Proven constants, derived from what the plugins declare."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from halpnorm.arrays import Floats
+from halpnorm.errors import InputError, between
+from halpnorm.geometry.contract import Norm
+from halpnorm.geometry.registry import available, get_norm, references
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """A smooth norm that controls a working norm: working ≤ scale·norm ≤ distortion·working.
+
+    With `modulo_constants`, read min over c of norm(x − c) for norm(x); `rows` does.
+    """
+
+    norm: Norm
+    distortion: float
+    scale: float
+    modulo_constants: bool = False
+    _potential_distortion: float = math.inf  # between the working norm and the potential's own
+
+    @property
+    def variance_factor(self) -> float:
+        """K = κc²."""
+        return self.norm.smoothness * self.distortion**2
+
+    def rows(self, points: Floats) -> Floats:
+        """Each row's length in the surrogate, on the working norm's scale."""
+        if self.modulo_constants:
+            return self.scale * quotient_rows(self.norm, points)
+        return self.scale * self.norm.rows(points)
+
+    def smooth_radius(self, B: float, delta: float) -> float:
+        """Pinelis's B √(2K ln(2/δ)). It bounds `rows`, and so the working norm too."""
+        _check_tail(B, delta)
+        return B * math.sqrt(2 * self.variance_factor * (math.log(2) - math.log(delta)))
+
+    def tail_radius(self, B: float, delta: float) -> float:
+        """A radius for the working norm alone: Pinelis's, or the potential's if that is smaller."""
+        radius, potential = self.smooth_radius(B, delta), self.norm.potential
+        if potential is None or math.isinf(self._potential_distortion):
+            return radius
+        return min(radius, self._potential_distortion * potential.tail_radius(B, delta))
+
+
+def upper_constants(norms: Sequence[Norm]) -> Floats:
+    """hi[i, j], with norms[i] ≤ hi·norms[j]: the least product along a chain of declarations."""
+    if len({norm.dim for norm in norms}) > 1:
+        raise InputError(f"Only norms of one dimension compare, not {list(norms)}.")
+    nodes: dict[Hashable, int] = {}
+
+    def node(norm: Norm) -> int:
+        return nodes.setdefault(_identity(norm), len(nodes))
+
+    asked = [node(norm) for norm in norms]
+    edges = []
+    for norm in norms:
+        named = references(norm)
+        for source in (norm, *named.values()):
+            edges += [(node(source), node(named[name]), *c) for name, c in source.bounds.items()]
+
+    hi = np.full((len(nodes), len(nodes)), math.inf)
+    for a, b, low, high in edges:
+        hi[a, b] = min(hi[a, b], high)
+        hi[b, a] = min(hi[b, a], 1 / low if low else math.inf)
+    np.fill_diagonal(hi, 1)
+    with np.errstate(invalid="ignore", over="ignore"):  # 0·inf proves nothing, and fmin drops it
+        for via in range(len(nodes)):
+            hi = np.fmin(hi, np.outer(hi[:, via], hi[via]))
+            np.fill_diagonal(hi, 1)
+    return hi[np.ix_(asked, asked)]
+
+
+def equivalence(a: Norm, b: Norm) -> tuple[float, float]:
+    """(lo, hi), with lo·b ≤ a ≤ hi·b. They are 0 and inf where no constant is proven."""
+    hi = upper_constants([a, b])
+    return 1 / float(hi[1, 0]) if hi[1, 0] else math.inf, float(hi[0, 1])
+
+
+def surrogates(working: Norm) -> list[Surrogate]:
+    """The smooth norms that control `working`, least variance factor first."""
+    if working.quotient_of is not None:
+        # Passing to a quotient keeps both κ and c.
+        factor = working.bounds[working.quotient_of][1]
+        whole_space = get_norm(working.quotient_of, working.dim, working.block)
+        return [
+            replace(surrogate, scale=factor * surrogate.scale, modulo_constants=True)
+            for surrogate in surrogates(whole_space)
+        ]
+    # A norm that ignores the blocks, as sup does, is best served by surrogates that do too.
+    blocks = sorted({working.block, 1}, reverse=True)
+    candidates = [working, *(n for block in blocks for n in available(working.dim, block)[0])]
+    smooth = [norm for norm in candidates if math.isfinite(norm.smoothness)]
+    best: list[Surrogate] = []
+    for surrogate in sorted(_as_surrogates(smooth, working), key=_rank):
+        norm = surrogate.norm
+        if not any(norm.name == s.norm.name or _identity(norm) == _identity(s.norm) for s in best):
+            best.append(surrogate)
+    return best
+
+
+def surrogates_of_geometry(norm: Norm) -> list[Surrogate]:
+    """What `geometry=norm` may rely on: a named surrogate itself, or else all of them."""
+    return surrogates(norm) if norm.stands_in_for is None else _as_surrogates([norm], norm.working)
+
+
+def variance_factor(norm: Norm) -> float:
+    """A named surrogate's own K. For another norm the best one proven, or inf if there is none."""
+    if norm.inner_product and norm.stands_in_for is None:
+        return 1.0
+    return min((s.variance_factor for s in surrogates_of_geometry(norm)), default=math.inf)
+
+
+def tail_radius(norm: Norm, B: float, delta: float) -> float:
+    """A named surrogate's own radius. For another norm the best one proven, or inf."""
+    _check_tail(B, delta)
+    return min((s.tail_radius(B, delta) for s in surrogates_of_geometry(norm)), default=math.inf)
+
+
+def quotient_rows(norm: Norm, points: Floats) -> Floats:
+    """min over c of norm(x − c) for each row, by ternary search: it is convex in c."""
+    centred = points - np.mean(points, axis=1, keepdims=True)
+    # Past this distance the triangle inequality makes c worse than 0.
+    high = 2 * norm.rows(centred) / norm(np.ones(norm.dim))
+    low = -high
+    for _ in range(45):
+        left, right = 0.501 * low + 0.499 * high, 0.499 * low + 0.501 * high
+        rising = norm.rows(centred - left[:, None]) < norm.rows(centred - right[:, None])
+        low, high = np.where(rising, low, left), np.where(rising, right, high)
+    return norm.rows(centred - low[:, None])
+
+
+def _as_surrogates(smooth: list[Norm], working: Norm) -> list[Surrogate]:
+    count = len(smooth)
+    hi = upper_constants([*smooth, *(norm.working for norm in smooth), working])
+    scales = hi[-1].tolist()
+    distortions = [scale * back for scale, back in zip(scales, hi[:, -1].tolist(), strict=True)]
+    return [
+        Surrogate(norm, distortions[i], scales[i], _potential_distortion=distortions[count + i])
+        for i, norm in enumerate(smooth)
+        if math.isfinite(distortions[i])
+    ]
+
+
+def _rank(surrogate: Surrogate) -> tuple[float, int, int]:
+    """Among equals, the plainest norm comes first: euclidean before lp at p = 2."""
+    norm = surrogate.norm
+    return float(f"{surrogate.variance_factor:.12g}"), len(norm.options), len(norm.name)
+
+
+def _identity(norm: Norm) -> Hashable:
+    """Equal only for the same function of x, even after one of the two has been pickled."""
+    dispatcher: Any = norm.value
+    function = dispatcher.py_func
+    code = dispatcher if function.__closure__ else (function.__module__, function.__code__)
+    return code, norm.parameters.tobytes()
+
+
+def _check_tail(B: float, delta: float) -> None:
+    if B != 0:
+        between("B", B, 0, math.inf)
+    between("delta", delta, 0, 1)

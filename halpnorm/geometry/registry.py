@@ -1,0 +1,117 @@
+"""Norms by name: installed under the entry-point group, or registered in this process."""
+
+import warnings
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from inspect import signature
+from typing import Any
+
+from halpnorm.errors import HalpnormWarning, InputError, one_of
+from halpnorm.geometry.contract import Norm, shape
+
+Factory = Callable[..., Norm]
+
+_registered: dict[str, Factory] = {}
+
+
+class BrokenPlugin(InputError):
+    """A plugin failed, as opposed to declining a dimension or an option."""
+
+
+def list_norms() -> list[str]:
+    """The names that `get_norm` and `geometry=` accept."""
+    return sorted({*_installed(), *_registered})
+
+
+def register_norm(name: str, factory: Factory) -> None:
+    """Make `factory(dim, block, **options) -> Norm` available by name in this process.
+
+    Registering a name again replaces it, but an installed norm cannot be replaced.
+    """
+    if not isinstance(name, str) or not name:
+        raise InputError(f"A norm's name must be text, not {name!r}.")
+    if isinstance(factory, Norm) or not callable(factory):
+        raise InputError(f"To register {name!r}, give a function (dim, block) -> Norm.")
+    if name in _installed():
+        raise InputError(f"{name!r} is the name of an installed norm. Choose another.")
+    _registered[name] = factory
+
+
+def get_norm(name: str, dim: int, block: int = 1, **options: Any) -> Norm:
+    """The norm of that name on R^dim, whose coordinates come in runs of `block`."""
+    dim, block = shape(dim, block)
+    one_of("geometry", name, list_norms())
+    try:
+        factory = _registered[name] if name in _registered else _installed()[name].load()
+        if options:
+            _check_options(name, factory, options)
+        norm = factory(dim, block, **options)
+    except InputError:
+        raise
+    except Exception as error:
+        raise BrokenPlugin(f"The plugin {name!r} failed: {error!r}.") from error
+    if not isinstance(norm, Norm) or (norm.dim, norm.block) != (dim, block):
+        wanted = f"a Norm with dim={dim} and block={block}"
+        raise BrokenPlugin(f"The plugin {name!r} must return {wanted}, not {norm!r}.")
+    return norm
+
+
+def resolve(geometry: str | Norm, dim: int, block: int = 1) -> Norm:
+    """What `geometry=` means for a problem of that shape."""
+    norm = geometry if isinstance(geometry, Norm) else get_norm(geometry, dim, block)
+    if norm.dim != dim:
+        raise InputError(f"The geometry {norm.name!r} has dim {norm.dim:,}, but {dim:,} is needed.")
+    norm.working.compiled()  # fails here, by name, and not inside the engine
+    return norm
+
+
+def available(dim: int, block: int) -> tuple[list[Norm], dict[str, str]]:
+    """Every norm that can be built at this shape, and the reason for each that cannot."""
+    norms, reasons = [], {}
+    for name in list_norms():
+        try:
+            norms.append(_with_references(name, dim, block))
+        except InputError as error:
+            reasons[name] = str(error)
+            if isinstance(error, BrokenPlugin):
+                warnings.warn(f"{error} It is left out.", HalpnormWarning, stacklevel=2)
+    return norms, reasons
+
+
+def references(norm: Norm) -> dict[str, Norm]:
+    """The norms that `norm.bounds` names, and those that theirs name in turn."""
+    found: dict[str, Norm] = {}
+    pending = [norm]
+    while pending:
+        source = pending.pop()
+        for name in [name for name in source.bounds if name not in found]:
+            if name not in list_norms():
+                raise BrokenPlugin(f"The bounds of {source.name!r} name an unknown norm, {name!r}.")
+            found[name] = get_norm(name, norm.dim, norm.block)
+            pending.append(found[name])
+    return found
+
+
+def _with_references(name: str, dim: int, block: int) -> Norm:
+    norm = get_norm(name, dim, block)
+    references(norm)
+    return norm
+
+
+def _check_options(name: str, factory: Factory, options: dict[str, Any]) -> None:
+    accepted = list(signature(factory).parameters.values())[2:]
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted):
+        return
+    if not accepted:
+        raise InputError(f"{name!r} takes no options, but was given {', '.join(options)}.")
+    for option in options:
+        one_of(f"{name} option", option, [parameter.name for parameter in accepted])
+
+
+@cache
+def _installed() -> dict[str, EntryPoint]:
+    # The built-in plugins go in last, so that no other package takes one of their names.
+    found = entry_points(group="halpnorm.norms")
+    ordered = sorted(found, key=lambda point: point.value.startswith("halpnorm_norms."))
+    return {point.name: point for point in ordered}

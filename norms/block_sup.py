@@ -1,0 +1,48 @@
+"""The block-sup norm: the largest Euclidean length among consecutive blocks."""
+
+import math
+
+import numpy as np
+
+from halpnorm import Norm, kernel
+from halpnorm_norms.blocks import Floats, polar
+
+
+@kernel
+def _value(x: Floats, parameters: Floats) -> float:
+    block = int(parameters[0])
+    unit, largest = 1.0, 0.0
+    for _ in range(2):
+        largest = 0.0
+        for start in range(0, len(x), block):
+            square = 0.0
+            for i in range(start, start + block):
+                square += (x[i] * unit) ** 2
+            if math.isnan(square):
+                return math.nan
+            if square > largest:
+                largest = square
+        if unit != 1 or 1e-270 < largest < math.inf:
+            break
+        unit = 2.0**600 if largest < 1 else 2.0**-600  # the squares left the range: sum again
+    return math.sqrt(largest) / unit
+
+
+def _derivative(x: Floats, parameters: Floats) -> Floats:
+    lengths, directions = polar(x, int(parameters[0]))
+    directions[np.arange(len(lengths)) != np.argmax(lengths)] = 0
+    return directions.ravel()
+
+
+def block_sup(dim: int, block: int = 1) -> Norm:
+    blocks = dim // block
+    return Norm(
+        "block-sup",
+        dim,
+        _value,
+        block=block,
+        parameters=np.array([block]),
+        derivative=_derivative,
+        bounds={"sup": (1.0, math.sqrt(block)), "euclidean": (1 / math.sqrt(blocks), 1.0)},
+        smoothness=1 if blocks == 1 else math.inf,
+    )

@@ -1,0 +1,124 @@
+"""The gauge of a level set of log-sum-exp: a true norm, and a smooth surrogate of (block-)sup.
+
+    N(x) = inf{t > 0 : Σ_b (cosh(θ‖x_b‖₂/t) − 1) ≤ cosh θ − 1}
+
+It is Euclidean at θ = 0 and tends to block-sup as θ grows, with κ ≤ θ coth θ. As cosh √t is
+convex, the extremes against the other norms are at vectors whose non-zero blocks are equal.
+"""
+
+import math
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from halpnorm import Norm, kernel
+from halpnorm_norms.blocks import Floats, number, polar
+from halpnorm_norms.potential import log_sum_exp
+
+_FLAT = 1e-9  # at this θ the gauge is Euclidean to the last bit, so it stands for θ = 0
+_STEEPEST = 600.0  # cosh overflows at 710
+
+
+@kernel
+def _value(x: Floats, parameters: Floats) -> float:
+    block, theta = int(parameters[0]), parameters[1]
+    peak = 0.0
+    for i in range(len(x)):
+        if abs(x[i]) > peak or math.isnan(x[i]):
+            peak = abs(x[i])
+    if not 0 < peak < math.inf:
+        return peak
+    lengths, longest = np.empty(len(x) // block), 0.0
+    for b in range(len(lengths)):
+        square = 0.0
+        for i in range(b * block, (b + 1) * block):
+            square += (x[i] / peak) ** 2
+        lengths[b] = math.sqrt(square)
+        if lengths[b] > longest:
+            longest = lengths[b]
+    # Solve for s = θ/t. The log of the sum is convex in ln s, so Newton's steps fall to the root.
+    level, s = 4 * math.sinh(theta / 2) ** 2, theta / longest
+    for _ in range(100):
+        total = slope = 0.0
+        for b in range(len(lengths)):
+            u = s * lengths[b]
+            up = math.expm1(u)
+            down = up / (1 + up)
+            total += up * down  # 2 (cosh u − 1)
+            slope += u * (up + down)  # 2u sinh u
+        step = math.log(total / level) * total / slope
+        s *= math.exp(-step)
+        if step < 1e-9:  # what is left is of the order of its square
+            break
+    return peak * (theta / s)
+
+
+def _derivative(x: Floats, parameters: Floats) -> Floats:
+    block, theta = int(parameters[0]), parameters[1]
+    lengths, directions = polar(x, block)
+    shares = lengths / (_value(x, parameters) or 1.0)
+    sinh = np.sinh(theta * shares)
+    return (sinh / (np.sum(shares * sinh) or 1.0) * directions).ravel()
+
+
+def _of_equal_blocks(count: int, theta: float) -> float:
+    """N at `count` blocks of length 1: θ/u, where count·(cosh u − 1) = cosh θ − 1."""
+    return max(1.0, theta / (2 * math.asinh(math.sinh(theta / 2) / math.sqrt(count))))
+
+
+def _smoothness(blocks: int, theta: float) -> float:
+    return max(1.0, theta / math.tanh(theta)) if blocks > 1 else 1.0
+
+
+@cache
+def _best_theta(blocks: int) -> float:
+    """The least K = κc², on a grid that closes in on it. For a few blocks that is at θ = 0."""
+
+    def factor(theta: float) -> float:
+        return _smoothness(blocks, theta) * _of_equal_blocks(blocks, theta) ** 2
+
+    low, high = 0.1, 4 * math.log(2 * blocks)
+    for _ in range(5):
+        grid, spacing = np.linspace(low, high, 41, retstep=True)
+        best = min(grid.tolist(), key=factor)
+        low, high = max(low, best - float(spacing)), best + float(spacing)
+    return best if factor(best) < blocks else 0.0
+
+
+def block_lse(
+    dim: int, block: int = 1, *, theta: float | None = None, mu: float | None = None
+) -> Norm:
+    """Without `theta`, the one with the least variance factor. `mu` is the potential's alone."""
+    blocks = dim // block
+    chosen = _best_theta(blocks) if theta is None else number("theta", theta, 0, _STEEPEST)
+    theta = max(chosen, _FLAT)
+    distortion = _of_equal_blocks(blocks, theta)
+    return Norm(
+        "block-lse",
+        dim,
+        _value,
+        block=block,
+        parameters=np.array([block, theta]),
+        derivative=_derivative,
+        bounds={
+            "block-sup": (1.0, distortion),
+            "sup": (1.0, distortion * math.sqrt(block)),
+            "euclidean": (distortion / math.sqrt(blocks), 1.0),
+            "span": (_of_equal_blocks(2, theta) / 2, math.inf),
+        },
+        smoothness=_smoothness(blocks, theta),
+        stands_in_for="block-sup",
+        potential=log_sum_exp(dim, block, mu),
+        options={"theta": chosen},
+    )
+
+
+def lse(dim: int, block: int = 1, *, theta: float | None = None, mu: float | None = None) -> Norm:
+    """The gauge over single coordinates, whatever the block size."""
+    gauge = block_lse(dim, 1, theta=theta, mu=mu)
+    theta = float(gauge.parameters[1])
+    one_full_block = _of_equal_blocks(block, theta) / math.sqrt(block)
+    one_entry_a_block = _of_equal_blocks(dim // block, theta)
+    bounds = {**gauge.bounds, "block-sup": (one_full_block, one_entry_a_block)}
+    return replace(gauge, name="lse", block=block, bounds=bounds, stands_in_for="sup")
