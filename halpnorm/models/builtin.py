@@ -1,0 +1,100 @@
+"""Problems that are known by name. To add one, write a function and list it in PROBLEMS."""
+
+from collections.abc import Callable
+from functools import partial
+from inspect import signature
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from halpnorm.arrays import Floats, Ints
+from halpnorm.errors import one_of, whole
+from halpnorm.limits import MAX_STATES
+from halpnorm.models import rotations
+from halpnorm.models.mdp import MDP
+from halpnorm.models.validation import check_size
+
+if TYPE_CHECKING:
+    from halpnorm.models.operator import Operator
+
+
+def cycle(move: float, actions: int, /, *, discount: float = 1.0) -> MDP:
+    """Eight states on a ring. Action a advances 1 + a states with probability `move`."""
+    pay = np.array([1, 0, 0.75, 0.25, 1, 0.5, 0, 0.25])
+    stay = np.eye(8)
+    P = np.stack([(1 - move) * stay + move * np.roll(stay, 1 + a, axis=1) for a in (0, 1)], axis=1)
+    R = np.column_stack([pay, 0.75 * np.roll(pay, -3)])
+    return MDP(P[:, :actions], R[:, :actions], discount)
+
+
+def riverswim(*, states: int = 6, discount: float = 1.0) -> MDP:
+    """Drift left (action 0) to a small reward, or swim right (1) against the current to a large."""
+    states = whole("states", states, 2, MAX_STATES)
+    nearby = (np.arange(states)[:, None, None] + [-1, 0, 1]).clip(0, states - 1)
+    weights = np.tile([[1, 0, 0], [0.05, 0.6, 0.35]], (states, 1, 1))
+    weights[0, 1], weights[-1, 1] = [0, 0.4, 0.6], [0.4, 0.6, 0]
+    R = np.zeros((states, 2))
+    R[0, 0], R[-1, 1] = 0.005, 1
+    return MDP(sparse_rows(nearby, weights), R, discount)
+
+
+def forest(*, states: int = 3, discount: float = 1.0) -> MDP:
+    """Wait (action 0) while a forest ages and may burn, or cut it (1) and start again."""
+    states = whole("states", states, 2, MAX_STATES)
+    burnt_or_older = np.minimum(np.arange(1, states + 1), states - 1)[:, None, None] * [0, 1]
+    weights = np.tile([[0.1, 0.9], [1, 0]], (states, 1, 1))
+    R = np.tile([0.0, 1.0], (states, 1))
+    R[0], R[-1] = [0, 0], [4, 2]
+    return MDP(sparse_rows(burnt_or_older, weights), R, discount)
+
+
+def garnet(
+    *,
+    states: int = 100,
+    actions: int = 4,
+    successors: int | None = None,
+    seed: int = 0,
+    discount: float = 1.0,
+) -> MDP:
+    """A random model: distinct successors (10 by default), Dirichlet(1) weights, uniform rewards."""
+    states, actions = whole("states", states), whole("actions", actions)
+    width = min(10, states) if successors is None else whole("successors", successors, 1, states)
+    check_size(states, actions, states * actions * width)
+    random = np.random.default_rng(whole("seed", seed, 0))
+    targets = random.integers(states, size=(states * actions, width), dtype=np.int32)
+    targets.sort()
+    for row in np.flatnonzero((targets[:, 1:] == targets[:, :-1]).any(axis=1)):
+        targets[row] = np.sort(random.choice(states, width, replace=False))
+    weights = random.dirichlet(np.ones(width), size=(states, actions))
+    P = sparse_rows(targets.reshape(weights.shape), weights)
+    return MDP(P, random.random((states, actions)), discount)
+
+
+def sparse_rows(successors: Ints, weights: Floats) -> csr_array:
+    """P from arrays of shape (states, actions, outcomes). `successors` may be broadcast."""
+    states, actions, width = weights.shape
+    indices = np.broadcast_to(successors, weights.shape).astype(np.int32, copy=False).ravel()
+    indptr = np.arange(0, weights.size + 1, width, dtype=np.int32)
+    return csr_array((weights.ravel(), indices, indptr), shape=(states * actions, states))
+
+
+PROBLEMS: dict[str, Callable[..., "MDP | Operator"]] = {
+    "cycle-eval-fast": partial(cycle, 0.6, 1),
+    "cycle-eval-slow": partial(cycle, 0.1, 1),
+    "cycle-control-fast": partial(cycle, 0.6, 2),
+    "cycle-control-slow": partial(cycle, 0.1, 2),
+    "riverswim": riverswim,
+    "forest": forest,
+    "garnet": garnet,
+    "rotating-blocks": rotations.rotating_blocks,
+    "noisy-rotation": rotations.noisy_rotation,
+}
+
+
+def problem(name: str, **options: Any) -> "MDP | Operator":
+    """A built-in problem. Every MDP takes `discount`; docs/models.md lists the other options."""
+    build = PROBLEMS[one_of("problem", name, PROBLEMS)]
+    for option in options:
+        one_of(f"{name} option", option, signature(build).parameters)
+    return build(**options)

@@ -1,0 +1,197 @@
+"""From a caller's arrays to an MDP's stored form, refusing whatever is not a model."""
+
+from collections import Counter
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from halpnorm.arrays import Floats, Indices, Ints
+from halpnorm.errors import InputError, whole
+from halpnorm.jit import kernel
+from halpnorm.limits import MAX_ACTIONS, MAX_EDGES, MAX_PAIRS, MAX_STATES
+from halpnorm.models.space import Labels, Space
+
+ROUNDING = 1e-4  # probabilities whose sum is this close to 1 are rescaled
+
+
+def numbers(what: str, value: Any) -> Floats:
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind not in "biufO" or value is None:
+            raise TypeError(f"it holds {'None' if value is None else array.dtype.name}")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be one rectangular array of real numbers: {error}") from None
+
+
+def discount_factor(discount: Any) -> float:
+    if not isinstance(discount, Real) or not 0 <= float(discount) <= 1:
+        raise InputError(f"discount must be from 0 to 1 (average reward), not {discount!r}.")
+    return float(discount)
+
+
+def labels(what: str, given: Iterable[object] | None, count: int) -> Labels:
+    if given is None:
+        return range(count)
+    if not isinstance(given, Iterable):
+        raise InputError(f"{what} must be a list of {count:,} labels, not {given!r}.")
+    names = tuple(map(str, given))
+    if len(names) != count:
+        raise InputError(f"{what} has {len(names):,} labels, but P has {count:,} {what}.")
+    name, uses = Counter(names).most_common(1)[0]
+    if uses > 1:
+        raise InputError(f"{what} has the label {name!r} {uses} times.")
+    return names
+
+
+def check_size(states: int, actions: int, edges: int) -> None:
+    whole("The number of states", states, 1, MAX_STATES)
+    whole("The number of actions", actions, 1, MAX_ACTIONS)
+    whole("The number of state-action pairs", states * actions, 1, MAX_PAIRS)
+    whole("The number of entries in P", edges, 0, MAX_EDGES)
+
+
+def transition_rows(P: Any) -> csr_array:
+    """P with row s·A + a for each state and action. Only the shape is checked here."""
+    if issparse(P):
+        if P.ndim != 2 or 0 in P.shape or P.shape[0] % P.shape[1]:
+            raise InputError(
+                f"A sparse P must have shape (states·actions, states), with row s·actions + a, "
+                f"not {P.shape}."
+            )
+        check_size(P.shape[1], P.shape[0] // P.shape[1], P.nnz)
+        return csr_array(P)
+    dense = numbers("P", P)
+    shape = dense.shape
+    if dense.ndim not in (2, 3) or shape[0] != shape[-1] or dense.size == 0:
+        actions_first = dense.ndim == 3 and shape[1] == shape[2] != shape[0]
+        raise InputError(
+            f"P has shape {shape}, but its axes must be (state, action, next state), that is "
+            "(S, A, S), or (S, S) for a chain."
+            + (" It looks like (A, S, S): pass P.transpose(1, 0, 2)." if actions_first else "")
+        )
+    check_size(shape[0], shape[1] if dense.ndim == 3 else 1, dense.size)
+    return csr_array(dense.reshape(-1, shape[0]))
+
+
+def reward_table(R: Any, states: int, actions: int, objectives: int) -> Floats:
+    """R as (states·actions, 1 or states, objectives): the middle axis is the successor."""
+    if issparse(R):
+        raise InputError("R must be dense. Pass the expected reward of each state and action.")
+    given = numbers("R", R)
+    last = (objectives,) if objectives > 1 else ()
+    layouts = {
+        (states, actions, states): (states, actions, states),
+        (states, states) if actions == 1 else (states * actions,): (states, actions, -1),
+        (states, actions): (states, actions, 1),
+        (states,): (states, 1, 1),
+    }
+    for shape, layout in layouts.items():
+        if given.shape == shape + last:
+            table = given.reshape(*layout, objectives)
+            table = np.broadcast_to(table, (states, actions, *table.shape[2:]))
+            return table.reshape(states * actions, -1, objectives)
+    hint = ""
+    if given.shape == (actions, states):
+        hint = " It looks like (A, S): pass R.T."
+    elif given.shape == (actions, states, states):
+        hint = " It looks like (A, S, S): pass R.transpose(1, 0, 2)."
+    elif not last and given.shape[:-1] in layouts:
+        hint = f" For vector rewards, pass objectives={given.shape[-1]}."
+    raise InputError(
+        f"R has shape {given.shape}, but with S = {states} and A = {actions} it must be "
+        f"{(states, actions, *last)}, {(states, *last)} or {(states, actions, states, *last)}.{hint}"
+    )
+
+
+def available_pairs(
+    table: Floats, states: Labels, actions: Labels, discount: float
+) -> tuple[Space, Ints]:
+    """The space of the pairs with no reward of −inf, and their rows s·A + a."""
+    if np.isfinite(table).all():
+        kept = np.arange(len(table))
+        starts = np.arange(len(states) + 1) * len(actions)
+        pair_action = np.tile(np.arange(len(actions)), len(states))
+    else:
+        for row, *rest in np.argwhere(~(table < np.inf))[:1]:
+            state, action = divmod(row, len(actions))
+            raise InputError(
+                f"R is {table[row, *rest]} at state {states[state]!r}, action {actions[action]!r}. "
+                "Rewards must be finite, or -inf for an unavailable action."
+            )
+        kept = np.flatnonzero(np.isfinite(table).all(axis=(1, 2)))
+        starts = np.searchsorted(kept, np.arange(len(states) + 1) * len(actions))
+        pair_action = kept % len(actions)
+        for state in np.flatnonzero(np.diff(starts) == 0)[:1]:
+            raise InputError(f"State {states[state]!r} has no available action: R is -inf for all.")
+    return Space(states, actions, starts, pair_action, discount, table.shape[2]), kept
+
+
+def distributions(rows: csr_array, kept: Ints, space: Space) -> csr_array:
+    """A private copy of the kept rows: checked, rescaled, sorted, without zeros or duplicates."""
+    n_states, data = len(space.states), numbers("P", rows.data)
+    indptr = np.zeros(len(kept) + 1, np.int32)
+    indices, weights = np.empty(len(data), np.int32), np.empty(len(data))
+    copied = _copy_rows(rows.indptr, rows.indices, data, kept, n_states, indptr, indices, weights)
+    if copied < len(kept):
+        row = slice(*rows.indptr[kept[copied] : kept[copied] + 2])
+        fault = _row_fault(rows.indices[row], data[row], space.states)
+        raise InputError(f"P at {space.name(copied)} {fault}")
+    entries = indptr[-1]
+    copy = csr_array((weights[:entries], indices[:entries], indptr), shape=(len(kept), n_states))
+    copy.sum_duplicates()
+    return copy
+
+
+def pair_rewards(table: Floats, kept: Ints, transitions: csr_array) -> tuple[Floats, Floats | None]:
+    """The expected reward of each pair, and that of each transition if the table has them."""
+    if table.shape[1] == 1:
+        return table[:, 0].take(kept, axis=0), None
+    edges = table[np.repeat(kept, np.diff(transitions.indptr)), transitions.indices]
+    return np.add.reduceat(edges * transitions.data[:, None], transitions.indptr[:-1]), edges
+
+
+def _row_fault(successors: Ints, weights: Floats, states: Labels) -> str:
+    for successor, weight in zip(successors, weights, strict=False):
+        if not 0 <= successor < len(states):
+            return f"leads to state {successor}, outside 0 to {len(states) - 1}."
+        if not 0 <= weight < np.inf:
+            return f"gives next state {states[successor]!r} the probability {weight:g}."
+    hint = "" if weights.any() else " Mark an unavailable action with a reward of -inf."
+    return f"sums to {weights.sum():.6g}, not 1.{hint}"
+
+
+@kernel
+def _copy_rows(
+    indptr: Indices,
+    indices: Indices,
+    data: Floats,
+    kept: Ints,
+    n_states: int,
+    new_indptr: Indices,
+    new_indices: Indices,
+    new_data: Floats,
+) -> int:
+    """Returns the number of rows copied before the first that is no distribution."""
+    filled = np.uint64(0)
+    for pair in range(len(kept)):
+        first, last = indptr[kept[pair]], indptr[kept[pair] + 1]
+        if not 0 <= first <= last <= len(data):
+            return pair
+        total = 0.0
+        for entry in range(np.uint64(first), np.uint64(last)):
+            if not (data[entry] >= 0 and 0 <= indices[entry] < n_states):
+                return pair
+            total += data[entry]
+        if not abs(total - 1) <= ROUNDING:
+            return pair
+        for entry in range(np.uint64(first), np.uint64(last)):
+            if data[entry] > 0:
+                new_indices[filled] = indices[entry]
+                new_data[filled] = data[entry] / total
+                filled += np.uint64(1)
+        new_indptr[pair + 1] = filled
+    return len(kept)
