@@ -3,9 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+import numpy as np
 from scipy.sparse import csr_array
 
 from halpnorm.arrays import Floats
+from halpnorm.errors import InputError
+from halpnorm.models.markov import poisson, recurrent_classes
+from halpnorm.models.space import Labels
+
+_DENSE_STATES = 500
 
 
 class Problem(ABC):
@@ -37,3 +43,35 @@ class Problem(ABC):
     @abstractmethod
     def fixed_point(self) -> Floats:
         """A fixed point of T, near the anchor where there are many."""
+
+    @property
+    @abstractmethod
+    def cover_time(self) -> float:
+        """The unit in which default block lengths are measured."""
+
+
+def require_irreducible(chain: csr_array, labels: Labels, what: str) -> None:
+    closed = recurrent_classes(chain)[0]
+    if len(closed) < len(labels):
+        outside = np.setdiff1d(np.arange(len(labels)), closed)[0]
+        raise InputError(
+            f"{what} is reducible: state {labels[closed[0]]!r} never leads to state "
+            f"{labels[outside]!r}, so one trajectory cannot keep visiting both."
+        )
+
+
+def cover_time(chain: csr_array, law: Floats, share: Floats | float = 1.0) -> float:
+    """The block length at which the least reliable visit count has a relative variance of one.
+
+    For an event on `share` of the visits to s it is about (2 Z_ss − 2 + 1/share)/π_s, where
+    Z = (I − P + 1π)⁻¹. On a large chain Z_ss comes from the self-loop, and from one solve at the
+    state that then looks worst.
+    """
+    if len(law) <= _DENSE_STATES:
+        returns = np.diag(np.linalg.inv(np.eye(len(law)) - chain.toarray() + law)) - 1
+    else:
+        returns = 1 / (1 - chain.diagonal()) - 1
+        worst = np.argmax((2 * returns + 1 / share) / law)
+        visit = (np.arange(len(law)) == worst) - law[worst]
+        returns[worst] = poisson(chain, visit)[worst] - 1
+    return float(np.max((2 * np.maximum(returns, 0) + 1 / share) / law))

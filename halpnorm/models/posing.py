@@ -1,0 +1,23 @@
+"""From whatever names a known model to the problem that it poses."""
+
+import os
+from typing import Any
+
+from halpnorm.errors import InputError
+from halpnorm.models.loading import load_model
+from halpnorm.models.mdp import MDP
+from halpnorm.models.problem import Problem
+from halpnorm.models.tabular import Tabular
+
+
+def pose(source: Any, policy: Any = None, behavior: Any = None) -> Problem:
+    model = load_model(os.fspath(source), None) if isinstance(source, str | os.PathLike) else source
+    if isinstance(model, MDP):
+        return Tabular(model, policy, behavior)
+    if not isinstance(model, Problem):
+        raise InputError(
+            f"This needs a known model (an MDP, an Operator or a name), not a {type(model).__name__}."
+        )
+    if policy is not None or behavior is not None:
+        raise InputError("An Operator has no actions, so policy and behavior do not apply.")
+    return model
