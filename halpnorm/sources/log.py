@@ -86,9 +86,7 @@ class Log:
         total = self.recorded.transitions
         cut = round(between("fraction", fraction, 0, 1) * total)
         if cut in (0, total):
-            raise InputError(
-                f"Splitting {total:,} transitions at {fraction:g} leaves a part empty."
-            )
+            raise InputError(f"Splitting {total:,} rows at {fraction:g} leaves a part empty.")
         space = self.recorded.space
         return (
             Log._of(space, partial(_stretch, self._rows, 0, cut)),

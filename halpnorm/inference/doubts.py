@@ -1,0 +1,65 @@
+"""The evidence in words, where it gives a reason to doubt the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from halpnorm.inference.evidence import Evidence
+
+THIN = 2  # an answer that needs a pair seen this often or less gets a warning
+
+
+def warnings_about(evidence: Evidence) -> Iterable[str]:
+    if evidence.broken_links:
+        link = evidence.broken_examples[0]
+        yield (
+            f"In {_many(evidence.broken_links, 'place')}, next_state is not the state of the "
+            f"episode's next row: row {link.row:,} leads to {link.next_state!r}, but row "
+            f"{link.next_row:,} is in {link.state!r}. Each row was used as written; look for "
+            "missing or unsorted rows, or a missing episode column."
+        )
+    if evidence.uncovered_pairs:
+        yield (
+            f"The data do not cover the target policy at {_some(evidence.uncovered_pairs)}. Such "
+            "states were pruned, so the answer assumes that the policy never enters them."
+        )
+    if evidence.states == 0:
+        often = f" at least {evidence.min_count} times" if evidence.min_count > 1 else ""
+        yield (
+            f"Too little data: among {_many(evidence.dropped_transitions, 'transition')}, no cycle "
+            f"and no end of an episode was seen{often}, so the long run is unknown. Collect more "
+            f"data, {'lower min_count' if often else 'mark ends in a terminated column'} or merge "
+            "states."
+        )
+    elif evidence.pruned_states:
+        yield (
+            f"Pruned {_many(len(evidence.pruned_states), 'state')} "
+            f"({_some(evidence.pruned_states)}) and dropped "
+            f"{_many(evidence.dropped_transitions, 'transition')}: the data do not say what "
+            "follows them."
+        )
+    if evidence.thin_pairs:
+        state, action = evidence.thin_pairs[0]
+        seen = "one observation" if evidence.visits[state][action] == 1 else "two observations"
+        more = len(evidence.thin_pairs) - 1
+        others = f", and on {_many(more, 'more pair')} seen once or twice" if more else ""
+        yield (
+            f"The policy rests on {seen} of state {state!r}, action {action!r}{others}. "
+            f"min_count={THIN + 1} leaves such pairs out."
+        )
+    gains = {str(group.gain) for group in evidence.recurrent_classes}
+    if len(gains) > 1:
+        yield (
+            f"The policy has {len(evidence.recurrent_classes):,} recurrent classes, so the gain "
+            "depends on the starting state."
+        )
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _some(items: list[Any], shown: int = 4) -> str:
+    return ", ".join(map(repr, items[:shown])) + ", …" * (len(items) > shown)

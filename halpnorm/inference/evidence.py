@@ -1,0 +1,191 @@
+"""What an answer from data rests on, by label, and the reasons to doubt it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order
+
+from halpnorm.arrays import Floats, Ints, Mask
+from halpnorm.inference.doubts import THIN, warnings_about
+from halpnorm.models.exact import Solution, solve_exactly
+from halpnorm.models.markov import recurrent_classes
+from halpnorm.models.space import Space
+from halpnorm.sources.counts import Empirical
+from halpnorm.sources.labels import match
+from halpnorm.sources.log import BrokenLink, Log
+
+LISTED = 1000  # lists of pairs stop here, since states × actions can dwarf the log
+
+Figure = float | list[float]  # a number for each objective
+Pair = tuple[str, str]  # state and action
+
+
+@dataclass(frozen=True)
+class RecurrentClass:
+    """States that the policy never leaves."""
+
+    states: list[str]
+    gain: Figure | None  # None when discounted
+    fewest_visits: int | None  # among the pairs that the policy uses; None for the terminal state
+
+
+@dataclass
+class Evidence:
+    """Figures are costs where `cost` is set. Gains and values are those from the `start` state."""
+
+    transitions: int  # that the answer uses
+    dropped_transitions: int  # with a masked pair or a pruned state
+    states: int
+    pairs: int
+    min_count: int
+    cost: bool
+    pairs_seen_once: int
+    unseen_count: int
+    unseen_pairs: list[Pair]  # never tried in a state that was kept
+    masked_count: int
+    masked_pairs: list[Pair]  # tried, but too seldom or only into pruned states
+    pruned_states: list[str]
+    uncovered_pairs: list[Pair]  # that the target policy uses and the data lack
+    broken_links: int
+    broken_examples: list[BrokenLink]
+    mean_reward: Figure | None  # the plain mean over every row
+    start: str | None = None
+    gain: Figure | None = None
+    logged_gain: Figure | None = None  # of choosing actions with the logged frequencies
+    value: Figure | None = None  # at γ = 1, only where episodes end: their expected total
+    logged_value: Figure | None = None
+    visits: dict[str, dict[str, int]] = field(default_factory=dict)  # of the policy's actions
+    thin_pairs: list[Pair] = field(default_factory=list)  # that the answer rests on
+    recurrent_classes: list[RecurrentClass] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def policy_of(solution: Solution, target: Floats | None) -> Floats:
+    """The probability of each pair under the policy that was evaluated or found."""
+    if target is not None:
+        return target
+    probabilities = np.zeros(len(solution.q))
+    probabilities[solution.choice] = 1
+    return probabilities
+
+
+def gather(
+    empirical: Empirical, solution: Solution | None, target: Floats | None, log: Log | None = None
+) -> Evidence:
+    """`solution` and `target` belong to `empirical.mdp`; `log` is the one that was counted."""
+    evidence = _coverage(empirical, log)
+    if empirical.mdp is not None and solution is not None:
+        _add_policy(evidence, empirical, solution, policy_of(solution, target))
+    evidence.warnings = list(warnings_about(evidence))
+    return evidence
+
+
+def _coverage(empirical: Empirical, log: Log | None) -> Evidence:
+    recorded = empirical.source if log is None else log.recorded
+    space, kept, visits = recorded.space, empirical.counts, recorded.visits
+    pair_index, state_index = match(kept.space, space)
+    kept_states = np.isin(np.arange(len(space.states)), state_index)
+    masked = visits > 0
+    masked[pair_index] = False
+    reached = np.zeros(len(space.states), np.bool_)
+    reached[recorded.edges.successors] = reached[space.pair_state[visits > 0]] = True
+    # A model's state that the data never reached is left out too. A log's may be another part's.
+    pruned = ~kept_states & (reached | (log is None))
+    if space.terminal is not None:
+        pruned[space.terminal] = kept_states[space.terminal] = False
+    unseen_count, unseen = _unseen(space, kept_states, visits > 0, any_action=log is not None)
+    edges = recorded.edges
+    mean = edges.n @ edges.means / recorded.transitions if recorded.transitions else None
+    return Evidence(
+        transitions=kept.transitions,
+        dropped_transitions=recorded.transitions - kept.transitions,
+        states=len(kept.space.states),
+        pairs=kept.space.pairs,
+        min_count=empirical.min_count,
+        cost=space.cost,
+        pairs_seen_once=int((kept.visits == 1).sum()),
+        unseen_count=unseen_count,
+        unseen_pairs=unseen,
+        masked_count=int(masked.sum()),
+        masked_pairs=_pairs(space, np.flatnonzero(masked)[:LISTED]),
+        pruned_states=_states(space, np.flatnonzero(pruned)),
+        uncovered_pairs=_pairs(empirical.source.space, empirical.uncovered[:LISTED]),
+        broken_links=0 if log is None else log.broken_links,
+        broken_examples=[] if log is None else list(log.broken_examples),
+        mean_reward=None if mean is None else _figure(space, mean),
+    )
+
+
+def _unseen(space: Space, states: Mask, seen: Mask, any_action: bool) -> tuple[int, list[Pair]]:
+    """A model says which actions a state offers. In a log it may offer any."""
+    if not any_action:
+        unseen = np.flatnonzero(~seen & states[space.pair_state])
+        return len(unseen), _pairs(space, unseen[:LISTED])
+    tried = np.bincount(space.pair_state[seen], minlength=len(states))
+    lacking = (len(space.actions) - tried) * states
+
+    def untried(state: int) -> Iterable[Pair]:
+        own = slice(space.starts[state], space.starts[state + 1])
+        actions = np.setdiff1d(np.arange(len(space.actions)), space.pair_action[own][seen[own]])
+        return ((str(space.states[state]), str(space.actions[action])) for action in actions)
+
+    pairs = (pair for state in np.flatnonzero(lacking).tolist() for pair in untried(state))
+    return int(lacking.sum()), list(islice(pairs, LISTED))
+
+
+def _add_policy(
+    evidence: Evidence, empirical: Empirical, solution: Solution, policy: Floats
+) -> None:
+    mdp, visits = empirical.mdp, empirical.counts.visits
+    assert mdp is not None
+    space, average = mdp.space, mdp.discount == 1
+    used = policy > 0
+    if space.terminal is not None:
+        used[space.starts[space.terminal]] = False
+    chosen = np.flatnonzero(used)
+    for (state, action), count in zip(_pairs(space, chosen), visits[chosen].tolist(), strict=True):
+        evidence.visits.setdefault(state, {})[action] = count
+
+    chain = mdp.chain(policy)
+    matters = _reachable(chain, mdp.start)
+    fewest = np.minimum.reduceat(np.where(used, visits, np.inf), space.starts[:-1])
+    for states in recurrent_classes(chain):
+        matters[states] = True
+        gain = _figure(space, solution.gain[states[0]]) if average else None
+        least = None if states[0] == space.terminal else int(fewest[states].min())
+        evidence.recurrent_classes.append(RecurrentClass(_states(space, states), gain, least))
+    thin = np.flatnonzero(used & matters[space.pair_state] & (visits <= THIN))
+    evidence.thin_pairs = _pairs(space, thin[np.argsort(visits[thin], kind="stable")])
+
+    weights = np.maximum(visits, 1)  # the terminal pair has none
+    logged = solve_exactly(mdp, weights / np.bincount(space.pair_state, weights)[space.pair_state])
+    evidence.start = str(space.states[mdp.start])
+    if average:
+        evidence.gain = _figure(space, solution.gain[mdp.start])
+        evidence.logged_gain = _figure(space, logged.gain[mdp.start])
+    if not average or space.terminal is not None:
+        evidence.value = _figure(space, solution.values[mdp.start])
+        evidence.logged_value = _figure(space, logged.values[mdp.start])
+
+
+def _reachable(chain: csr_array, start: int) -> Mask:
+    reached = np.zeros(chain.shape[0], np.bool_)
+    reached[breadth_first_order(chain, start, return_predecessors=False)] = True
+    return reached
+
+
+def _figure(space: Space, rewards: Floats) -> Figure:
+    numbers = (0.0 - rewards if space.cost else rewards).tolist()
+    return numbers[0] if space.objectives == 1 else numbers
+
+
+def _states(space: Space, states: Ints) -> list[str]:
+    return [str(space.states[state]) for state in states.tolist()]
+
+
+def _pairs(space: Space, pairs: Ints) -> list[Pair]:
+    actions = [str(space.actions[action]) for action in space.pair_action[pairs].tolist()]
+    return list(zip(_states(space, space.pair_state[pairs]), actions, strict=True))
