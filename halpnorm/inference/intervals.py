@@ -50,7 +50,7 @@ def sampling_error(
 
     def noise(moments: tuple[Ints, Floats, Floats]) -> Floats:
         n, _, squares = moments
-        return space.values(squares, policy**2 / np.maximum(n * (n - 1.0), 1))
+        return space.values(squares, (policy / np.maximum(n, 1)) ** 2)
 
     own = noise(edges.moments(space.pairs, mdp.discount * solution.values))
     if mdp.discount < 1:
