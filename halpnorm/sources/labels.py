@@ -27,7 +27,11 @@ def match(source: Space, target: Space) -> tuple[Ints, Ints]:
     known = target.pair_state * len(target.actions) + target.pair_action
     wanted = np.where((state < 0) | (action < 0), -1, state * len(target.actions) + action)
     pairs = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
-    return np.where(known[pairs] == wanted, pairs, -1), states
+    pairs[known[pairs] != wanted] = -1
+    if source.terminal is not None and target.terminal is not None:  # whatever they are called
+        states[source.terminal] = target.terminal
+        pairs[source.starts[source.terminal]] = target.starts[target.terminal]
+    return pairs, states
 
 
 def _positions(labels: Labels, among: Labels) -> Ints:

@@ -1,0 +1,191 @@
+"""A file or a data frame, loaded once into DuckDB and handed back as arrays of numbers."""
+
+import glob
+import gzip
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from halpnorm.arrays import Floats, Ints
+from halpnorm.errors import InputError
+from halpnorm.sources.columns import Columns, Names, fold
+
+TITLE_LINES = 100
+
+# Row order and every row matter, so the parser stays strict and never guesses at comments.
+_CSV = """read_csv($path, header = false, all_varchar = true, null_padding = true,
+    parallel = false, quote = '"', escape = '"', comment = '', skip = 0, hive_partitioning = false)"""
+_PARQUET = "read_parquet($path, hive_partitioning = false)"
+
+
+@contextmanager
+def database() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
+    """A connection that downloads nothing and spills to a temporary folder, and that folder."""
+    with TemporaryDirectory(prefix="halpnorm-") as folder:
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "memory_limit": "256MB",
+            "temp_directory": folder,
+            "threads": 1,
+        }
+        with duckdb.connect(config=settings) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            yield connection, Path(folder)
+
+
+@contextmanager
+def open_table(source: Any, names: Names) -> Iterator["Table"]:
+    """Every fault that is met while the table is open comes out with the source's name."""
+    is_path = isinstance(source, str | os.PathLike)
+    if not is_path and not hasattr(source, "columns"):
+        raise InputError(f"A log is a path or a data frame, not {type(source).__name__}.")
+    name = os.fspath(source) if is_path else "the data frame"
+    try:
+        with database() as (connection, folder):
+            if not is_path:
+                connection.register("frame", source)
+                yield Table(connection, "frame", {}, names)
+            elif name.lower().endswith((".parquet", ".pq")):
+                path = glob.escape(str(Path(name).resolve(strict=True)))
+                yield Table(connection, _PARQUET, {"path": path}, names)
+            else:
+                _copy_text(Path(name), folder / "log.csv", str(names["state"] or "state"))
+                yield Table(connection, _CSV, {"path": str(folder / "log.csv")}, names)
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"Cannot read {name}: it is not UTF-8 text. Save it as CSV UTF-8 or as .parquet."
+        ) from error
+    except duckdb.Error as error:
+        raise InputError(f"Cannot read {name}: {_cause(error)}") from error
+    except (OSError, EOFError) as error:
+        raise InputError(
+            f"Cannot read {name}: {getattr(error, 'strerror', 0) or error}."
+        ) from error
+    except InputError as error:
+        raise InputError(f"In {name}: {error}") from None
+
+
+def _copy_text(path: Path, copy: Path, state: str) -> None:
+    """From the header on, with one kind of line end: DuckDB's strict parser takes no mixture."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rt", encoding="utf-8-sig") as text, copy.open("w", encoding="utf-8") as out:
+        top = list(islice(text, TITLE_LINES))
+        if not "".join(top).strip():
+            raise InputError("The file is empty.")
+        is_header = [fold(state) in map(fold, re.split(r"[,;|\t]", line)) for line in top]
+        out.writelines(top[np.argmax(is_header) :])
+        shutil.copyfileobj(text, out, 1 << 20)
+
+
+def _cause(error: duckdb.Error) -> str:
+    """DuckDB's message, without its advice on options that our caller cannot set."""
+    if "when sniffing" in str(error):
+        return "its rows do not split into columns. Look for a quotation mark that is never closed."
+    cause = re.split(r"\n\s*(?:Possible|LINE )", str(error))[0].split("Error: ", 1)[-1]
+    return "; ".join(filter(None, cause.splitlines()))[:400]
+
+
+class Table:
+    """The columns that matter, as text. Rows are numbered from 0, below the header."""
+
+    def __init__(
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        relation: str,
+        parameters: dict[str, str],
+        names: Names,
+    ) -> None:
+        self._run = connection.execute
+        self.is_text = relation == _CSV
+        top = self._run(f"FROM {relation} LIMIT {int(self.is_text)}", parameters)
+        if self.is_text:
+            header = [cell or "" for cell in top.fetchall()[0]]
+        else:
+            header = [column[0] for column in top.description]
+        self.columns = Columns(header, names)
+        self.rewards = [f"reward_{j}" for j in range(len(self.columns.rewards))]
+        places = self.columns.labels | dict(zip(self.rewards, self.columns.rewards, strict=True))
+        # Only our own words go into SQL: the user's columns are picked by position.
+        cells = [f"#{place + 1}::VARCHAR AS {role}" for role, place in places.items()]
+        beyond = [f"#{p + 1}" for p in range(len(header)) if not "".join(header[p:]).strip()]
+        cells.append(f"trim(concat({', '.join([*beyond, 'NULL'])})) <> '' AS overlong")
+        self._run(
+            f"CREATE TABLE cells AS SELECT {', '.join(cells)} FROM {relation} "
+            f"OFFSET {int(self.is_text)}",
+            parameters,
+        )
+        self.rows: int = self._run("SELECT count(*) FROM cells").fetchall()[0][0]
+        if self.rows == 0:
+            raise InputError("There is a header, but no row of data.")
+        if (row := self._first("overlong")) is not None:
+            raise InputError(
+                f"Data row {row + 1:,} has more cells than the header. "
+                "Put quotation marks around a cell that holds the separator."
+            )
+        self._numbers = [self._number(column) for column in self.rewards]
+
+    def spellings(self, role: str) -> list[str]:
+        """The column's distinct cells, in the order of their codes. Call it once, before `codes`."""
+        self._run(
+            f"CREATE TYPE {role}_cell AS ENUM (SELECT DISTINCT coalesce({role}, '') FROM cells)"
+        )
+        return self._run(f"SELECT enum_range(NULL::{role}_cell)").fetchall()[0][0]
+
+    def distinct(self, roles: list[str]) -> dict[str, Ints]:
+        """The combinations of codes that occur."""
+        return self._arrays(f"SELECT DISTINCT {_codes(roles)} FROM cells")
+
+    def codes(self, start: int, stop: int) -> tuple[dict[str, Ints], Floats]:
+        """A stretch of rows: each label's code, and the rewards, with NaN for what is no number."""
+        numbers = [
+            f"{sql} AS {name}" for sql, name in zip(self._numbers, self.rewards, strict=True)
+        ]
+        arrays = self._arrays(
+            f"SELECT {_codes(list(self.columns.labels))}, {', '.join(numbers)} FROM cells "
+            f"WHERE rowid >= {start} AND rowid < {stop}"
+        )
+        return arrays, np.column_stack([arrays.pop(name) for name in self.rewards])
+
+    def cell(self, column: str, row: int) -> str:
+        return self._run(f"SELECT {column} FROM cells WHERE rowid = {row}").fetchall()[0][0] or ""
+
+    def first_row(self, role: str, spelling: str) -> int:
+        return self._first(f"{role} = ?", spelling) or 0
+
+    def _arrays(self, query: str) -> dict[str, Any]:
+        return self._run(query).fetchnumpy()
+
+    def _first(self, condition: str, *parameters: str) -> int | None:
+        return self._run(f"SELECT min(rowid) FROM cells WHERE {condition}", parameters).fetchall()[
+            0
+        ][0]
+
+    def _number(self, column: str) -> str:
+        """SQL for a column's numbers. A comma is a decimal mark only where it can be nothing else."""
+        text = f"replace({column}, '−', '-')"
+        has_comma = f"contains({column}, ',')"
+        if (row := self._first(has_comma)) is not None:
+            grouped = rf"regexp_full_match({text}, '\s*[+-]?[1-9]\d{{0,2}}(,\d{{3}})+\s*')"
+            decimal = self._first(f"{has_comma} AND NOT {grouped}") is not None
+            if not decimal or self._first(f"contains({column}, '.')") is not None:
+                raise InputError(
+                    f"Data row {row + 1:,} has {self.cell(column, row)!r}, and the column leaves "
+                    "it unclear whether a comma marks decimals or thousands. Write its numbers "
+                    "with a decimal point and no thousands separator."
+                )
+            text = f"replace({text}, ',', '.')"
+        return f"coalesce(TRY_CAST({text} AS DOUBLE), 'NaN'::DOUBLE)"
+
+
+def _codes(roles: list[str]) -> str:
+    return ", ".join(f"enum_code(coalesce({r}, '')::{r}_cell)::BIGINT AS {r}" for r in roles)
