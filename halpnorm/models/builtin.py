@@ -3,20 +3,19 @@
 from collections.abc import Callable
 from functools import partial
 from inspect import signature
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from halpnorm.arrays import Floats, Ints
+from halpnorm.arrays import Floats
 from halpnorm.errors import one_of, whole
 from halpnorm.limits import MAX_STATES
 from halpnorm.models import rotations
 from halpnorm.models.mdp import MDP
+from halpnorm.models.operator import Operator
 from halpnorm.models.validation import check_size
-
-if TYPE_CHECKING:
-    from halpnorm.models.operator import Operator
 
 
 def cycle(move: float, actions: int, /, *, discount: float = 1.0) -> MDP:
@@ -57,7 +56,7 @@ def garnet(
     seed: int = 0,
     discount: float = 1.0,
 ) -> MDP:
-    """A random model: distinct successors (10 by default), Dirichlet(1) weights, uniform rewards."""
+    """Random distinct successors (10 by default), Dirichlet(1) weights and uniform rewards."""
     states, actions = whole("states", states), whole("actions", actions)
     width = min(10, states) if successors is None else whole("successors", successors, 1, states)
     check_size(states, actions, states * actions * width)
@@ -71,7 +70,7 @@ def garnet(
     return MDP(P, random.random((states, actions)), discount)
 
 
-def sparse_rows(successors: Ints, weights: Floats) -> csr_array:
+def sparse_rows(successors: ArrayLike, weights: Floats) -> csr_array:
     """P from arrays of shape (states, actions, outcomes). `successors` may be broadcast."""
     states, actions, width = weights.shape
     indices = np.broadcast_to(successors, weights.shape).astype(np.int32, copy=False).ravel()
@@ -79,7 +78,7 @@ def sparse_rows(successors: Ints, weights: Floats) -> csr_array:
     return csr_array((weights.ravel(), indices, indptr), shape=(states * actions, states))
 
 
-PROBLEMS: dict[str, Callable[..., "MDP | Operator"]] = {
+PROBLEMS: dict[str, Callable[..., MDP | Operator]] = {
     "cycle-eval-fast": partial(cycle, 0.6, 1),
     "cycle-eval-slow": partial(cycle, 0.1, 1),
     "cycle-control-fast": partial(cycle, 0.6, 2),
@@ -92,7 +91,7 @@ PROBLEMS: dict[str, Callable[..., "MDP | Operator"]] = {
 }
 
 
-def problem(name: str, **options: Any) -> "MDP | Operator":
+def problem(name: str, **options: Any) -> MDP | Operator:
     """A built-in problem. Every MDP takes `discount`; docs/models.md lists the other options."""
     build = PROBLEMS[one_of("problem", name, PROBLEMS)]
     for option in options:

@@ -67,6 +67,10 @@ def solve_exactly(
     if mdp.discount < 1:
         h, low, high = (h + x / (1 - mdp.discount) for x in (g, low, high))
         g = np.zeros_like(h)
+        # Known exactly, and a terminal state should read 0 rather than 1e-13.
+        ends = _absorbing(parts[0], found[0].choice)
+        paid = np.column_stack([part.rewards[found[0].choice[ends], 0] for part in parts])
+        h[ends] = paid / (1 - mdp.discount)
     q = mdp.transitions @ (mdp.discount * h)
     q += mdp.rewards
     q -= np.repeat(g, np.diff(space.starts), axis=0)
@@ -130,9 +134,13 @@ def _optimise(mdp: MDP, tol: float | None, cap: int) -> Estimate:
 
 def _ambiguous(mdp: MDP, sweeps: Sweeps, scale: float) -> bool:
     """Whether actions tie or a state absorbs, so that h may not be the best policy's bias."""
-    P, choice = mdp.transitions, sweeps.choice
+    choice = sweeps.choice
     near_best = np.repeat(sweeps.q[choice] - _TIE * scale, np.diff(mdp.space.starts))
-    if np.count_nonzero(sweeps.q >= near_best) > len(choice):
-        return True
+    ties = int(np.count_nonzero(sweeps.q >= near_best)) - len(choice)
+    return ties > 0 or len(_absorbing(mdp, choice)) > 0
+
+
+def _absorbing(mdp: MDP, choice: Ints) -> Ints:
+    P = mdp.transitions
     certain = np.flatnonzero(P.indptr[choice + 1] - P.indptr[choice] == 1)
-    return bool((P.indices[P.indptr[choice[certain]]] == certain).any())
+    return certain[P.indices[P.indptr[choice[certain]]] == certain]

@@ -37,7 +37,7 @@ def tabulate(env: Any, discount: float) -> tuple[Space, csr_array, Floats, Float
     # Outcomes with the same successor merge: probabilities add, and rewards are averaged.
     edges, edge = np.unique(pair * n_states + successor, return_inverse=True)
     merged = np.bincount(edge, weight)
-    edge_rewards = np.bincount(edge, reward * (weight / merged[edge]))[:, None]
+    edge_rewards = np.bincount(edge, reward * (weight / merged[edge])).astype(float)[:, None]
     rows = csr_array((merged, np.divmod(edges, n_states)), shape=(space.pairs, n_states))
     transitions = validation.distributions(rows, np.arange(space.pairs), space)
     rewards = np.add.reduceat(edge_rewards * transitions.data[:, None], transitions.indptr[:-1])

@@ -3,17 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from halpnorm.arrays import Floats, Indices, Ints, Mask
 from halpnorm.jit import kernel
 from halpnorm.models.linear import System
-from halpnorm.models.markov import recurrent_classes
+from halpnorm.models.long_run import LongRun
 from halpnorm.models.mdp import MDP
 from halpnorm.models.sweeps import unsigned_rows
 
 _STORED = 4e-15  # relative error of a stored value
 _SOLVED = 1e-12  # relative error allowed for a difference of solved values
+_PASSAGE = 1e-6  # relative error past which the bias of transient states is not believed
 
 
 class Estimate(NamedTuple):
@@ -47,8 +47,9 @@ def discounted(mdp: MDP, discount: float, choice: Ints, scale: float, cap: int) 
                 _look_ahead(*rows, space.starts, rewards - g, discount, order, ahead, better)
         finished = hash(better.tobytes()) in seen
         if finished or len(seen) == cap:
-            bounds = (np.full(len(h), x) for x in (g, residual[choice].min(), residual.max()))
-            return Estimate(choice, h, *bounds, len(seen), finished)  # type: ignore[call-arg,arg-type]
+            bounds = g, residual[choice].min(), residual.max()
+            g, low, high = (np.full(len(h), x) for x in bounds)
+            return Estimate(choice, h, g, low, high, len(seen), finished)
         choice = better
 
 
@@ -62,7 +63,7 @@ def average(mdp: MDP, choice: Ints, scale: float, cap: int) -> Estimate:
     seen: set[int] = set()
     while True:
         seen.add(hash(choice.tobytes()))
-        chain = _LongRun(mdp.transitions[choice])
+        chain = LongRun(mdp.transitions[choice])
         g, h = chain.gain_and_bias(rewards[choice])
         better, keeps_gain = _improve(mdp, choice, *_drift(mdp, g, scale))
         drift, doubt = _drift(mdp, h, scale)
@@ -87,39 +88,9 @@ def average(mdp: MDP, choice: Ints, scale: float, cap: int) -> Estimate:
     high = g + max(0, excess[rivals].max())
     if gain_rises:
         high = np.full(len(g), (excess + g[state]).max())
-    return Estimate(choice, h, g, low, high, len(seen), finished)
-
-
-class _LongRun:
-    """A chain split into its recurrent classes and its transient states."""
-
-    def __init__(self, P: csr_array) -> None:
-        classes = recurrent_classes(P)
-        self._P = P
-        self.recurrent = np.concatenate(classes)
-        self._classes = []
-        for members in classes:
-            if len(members) > 1:
-                system, last = System(P, members, bordered=True), np.zeros(len(members))
-                last[-1] = 1
-                self._classes.append((members, system, system.solve(last, transposed=True)))
-        self._transient = np.delete(np.arange(P.shape[0]), self.recurrent)
-        self._passage = System(P, self._transient) if len(self._transient) else None
-
-    def gain_and_bias(self, rewards: Floats) -> tuple[Floats, Floats]:
-        """g = Pg and h + g = r + Ph, where h has mean zero on each recurrent class."""
-        g, h = rewards.copy(), np.zeros(len(rewards))  # right as it is for absorbing states
-        for members, system, law in self._classes:
-            x = system.solve(rewards[members])
-            g[members], x[-1] = x[-1], 0
-            h[members] = x - law @ x
-        if self._passage is not None:
-            transient = self._transient
-            g[transient] = least = g[self.recurrent].min()
-            if g.max() > least:
-                g[transient] += self._passage.solve((self._P @ (g - least))[transient])
-            h[transient] = self._passage.solve((rewards - g + self._P @ h)[transient])
-        return g, h
+    error = chain.passage_error()
+    blur, trusted = error * np.ptp(g[chain.recurrent]), error <= _PASSAGE
+    return Estimate(choice, h, g, low - blur, high + blur, len(seen), finished and trusted)
 
 
 def _improve(

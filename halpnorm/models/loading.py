@@ -1,7 +1,7 @@
 """A model from the text that names it: a built-in problem, an .npz file or gym:ID."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
@@ -13,9 +13,7 @@ from halpnorm.errors import InputError
 from halpnorm.files import PathLike
 from halpnorm.models.builtin import PROBLEMS, problem
 from halpnorm.models.mdp import MDP
-
-if TYPE_CHECKING:
-    from halpnorm.models.operator import Operator
+from halpnorm.models.operator import Operator
 
 _SPARSE = ("P_data", "P_indices", "P_indptr")
 _SCALARS = ("discount", "objectives", "start")
@@ -28,10 +26,10 @@ def is_model(source: PathLike) -> bool:
     return name in PROBLEMS or name.startswith("gym:") or name.lower().endswith(".npz")
 
 
-def load_model(source: PathLike, discount: float | None = None) -> "MDP | Operator":
+def load_model(source: PathLike, discount: float | None = None) -> MDP | Operator:
     """With no `discount`, a file's own is used, and otherwise 1."""
     name = str(source)
-    options = {} if discount is None else {"discount": discount}
+    options: dict[str, Any] = {} if discount is None else {"discount": discount}
     if name.startswith("gym:"):
         return MDP.from_gymnasium(_environment(name.removeprefix("gym:")), **options)
     if name.lower().endswith(".npz"):

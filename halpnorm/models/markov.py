@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from halpnorm.arrays import Floats, Ints
 from halpnorm.errors import InputError
 from halpnorm.jit import kernel
-from halpnorm.models.linear import System
+from halpnorm.models.linear import DENSE_STATES, System, eliminate
 
 _ELIMINATION_STATES = 600
 
@@ -45,15 +45,20 @@ def period(P: csr_array) -> int:
 def stationary_law(P: csr_array) -> Floats:
     """π = πP, for a chain with one recurrent class. Rare states keep their relative accuracy."""
     members = _only_class(P)
-    closed = P if len(members) == P.shape[0] else P[members][:, members]
     law = np.zeros(P.shape[0])
-    if len(members) <= _ELIMINATION_STATES:
-        weights = np.zeros(len(members))
-        _eliminate(closed.toarray(), weights)
-    else:
-        weights = _large_law(closed)
-    law[members] = weights / weights.sum()
+    law[members] = class_law(P, members)
     return law
+
+
+def class_law(P: csr_array, members: Ints) -> Floats:
+    """The stationary law within one recurrent class."""
+    if P.shape[0] <= DENSE_STATES:  # slicing a small sparse matrix costs more than the solve
+        weights = _small_law(P.toarray()[np.ix_(members, members)])
+    else:
+        closed = P if len(members) == P.shape[0] else P[members][:, members]
+        small = len(members) <= _ELIMINATION_STATES
+        weights = _small_law(closed.toarray()) if small else _large_law(closed)
+    return weights / weights.sum()
 
 
 def poisson(P: csr_array, g: Floats) -> Floats:
@@ -72,6 +77,13 @@ def _only_class(P: csr_array) -> Ints:
             f"states {first[0]} and {others[0][0]} cannot reach each other."
         )
     return first
+
+
+def _small_law(P: Floats) -> Floats:
+    factors, weights = -P, np.empty(len(P))
+    eliminate(factors, np.zeros(len(P)))
+    _null_vector(factors, weights)
+    return weights
 
 
 def _large_law(P: csr_array) -> Floats:
@@ -103,21 +115,15 @@ def _settle(P: csr_array, law: Floats) -> bool:
 
 
 @kernel
-def _eliminate(P: Floats, weights: Floats) -> None:
-    """Grassmann, Taksar and Heyman's elimination. It never subtracts, so nothing cancels."""
-    for last in range(len(P) - 1, 0, -1):
-        leaving = 0.0
-        for j in range(last):
-            leaving += P[last, j]
-        for i in range(last):
-            if P[i, last] > 0:
-                P[i, last] = share = P[i, last] / leaving
-                for j in range(last):
-                    P[i, j] += share * P[last, j]
-    weights[0] = 1
-    for state in range(1, len(P)):
-        for i in range(state):
-            weights[state] += weights[i] * P[i, state]
-        if weights[state] > 1:  # keeps a steep law from overflowing
-            for i in range(state + 1):
-                weights[i] /= weights[state]
+def _null_vector(factors: Floats, weights: Floats) -> None:
+    """The last pivot of I − P is zero, so the law solves wL = (0, …, 0, 1)."""
+    size = len(factors)
+    weights[size - 1] = 1
+    for state in range(size - 2, -1, -1):
+        weight = 0.0
+        for later in range(state + 1, size):
+            weight -= weights[later] * factors[later, state]
+        weights[state] = weight
+        if weight > 1:  # keeps a steep law from overflowing
+            for later in range(state, size):
+                weights[later] /= weight

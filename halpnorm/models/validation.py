@@ -6,9 +6,10 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
-from halpnorm.arrays import Floats, Indices, Ints
+from halpnorm.arrays import Floats, Ints
 from halpnorm.errors import InputError, whole
 from halpnorm.jit import kernel
 from halpnorm.limits import MAX_ACTIONS, MAX_EDGES, MAX_PAIRS, MAX_STATES
@@ -103,7 +104,8 @@ def reward_table(R: Any, states: int, actions: int, objectives: int) -> Floats:
         hint = f" For vector rewards, pass objectives={given.shape[-1]}."
     raise InputError(
         f"R has shape {given.shape}, but with S = {states} and A = {actions} it must be "
-        f"{(states, actions, *last)}, {(states, *last)} or {(states, actions, states, *last)}.{hint}"
+        f"{(states, actions, *last)}, {(states, *last)} or {(states, actions, states, *last)}."
+        + hint
     )
 
 
@@ -166,13 +168,13 @@ def _row_fault(successors: Ints, weights: Floats, states: Labels) -> str:
 
 @kernel
 def _copy_rows(
-    indptr: Indices,
-    indices: Indices,
+    indptr: NDArray[np.integer],
+    indices: NDArray[np.integer],
     data: Floats,
     kept: Ints,
     n_states: int,
-    new_indptr: Indices,
-    new_indices: Indices,
+    new_indptr: NDArray[np.integer],
+    new_indices: NDArray[np.integer],
     new_data: Floats,
 ) -> int:
     """Returns the number of rows copied before the first that is no distribution."""
