@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from halpnorm import Norm, kernel
-from halpnorm_norms.blocks import Floats, polar
+
+from .blocks import Floats, polar
 
 
 @kernel

@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 
 
 def polar(x: Floats, block: int) -> tuple[Floats, Floats]:
-    """Each block's Euclidean length, as a column, and its direction, as a row (0 if it has none)."""
+    """Each block's Euclidean length, in a column, and its direction, in a row (0 if none)."""
     blocks = x.reshape(-1, block)
     lengths = np.hypot.reduce(np.abs(blocks), axis=1, keepdims=True)
     return lengths, blocks / np.where(lengths > 0, lengths, 1.0)

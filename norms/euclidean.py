@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from halpnorm import InputError, Norm, kernel
-from halpnorm_norms.blocks import Floats
+
+from .blocks import Floats
 
 
 @kernel

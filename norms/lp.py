@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from halpnorm import Norm, kernel
-from halpnorm_norms.blocks import Floats, number, polar
+
+from .blocks import Floats, number, polar
 
 
 @kernel

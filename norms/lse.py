@@ -13,8 +13,9 @@ from functools import cache
 import numpy as np
 
 from halpnorm import Norm, kernel
-from halpnorm_norms.blocks import Floats, number, polar
-from halpnorm_norms.potential import log_sum_exp
+
+from .blocks import Floats, number, polar
+from .potential import log_sum_exp
 
 _FLAT = 1e-9  # at this θ the gauge is Euclidean to the last bit, so it stands for θ = 0
 _STEEPEST = 600.0  # cosh overflows at 710

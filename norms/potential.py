@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from halpnorm import InputError
-from halpnorm_norms.blocks import Floats, number, polar
+
+from .blocks import Floats, number, polar
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Proven constants, derived from what the plugins declare."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -50,38 +50,40 @@ class Surrogate:
         return min(radius, self._potential_distortion * potential.tail_radius(B, delta))
 
 
-def upper_constants(norms: Sequence[Norm]) -> Floats:
-    """hi[i, j], with norms[i] ≤ hi·norms[j]: the least product along a chain of declarations."""
-    if len({norm.dim for norm in norms}) > 1:
-        raise InputError(f"Only norms of one dimension compare, not {list(norms)}.")
+def equivalence(a: Norm, b: Norm) -> tuple[float, float]:
+    """(lo, hi), with lo·b ≤ a ≤ hi·b: the best products along chains of declared bounds.
+
+    They are 0 and inf where nothing is proven. Only the norms that a and b refer to take part,
+    so a third plugin's false constant cannot reach them.
+    """
+    if a.dim != b.dim:
+        raise InputError(f"Only norms of one dimension compare, not {a!r} and {b!r}.")
     nodes: dict[Hashable, int] = {}
 
     def node(norm: Norm) -> int:
         return nodes.setdefault(_identity(norm), len(nodes))
 
-    asked = [node(norm) for norm in norms]
+    first, second = node(a), node(b)
     edges = []
-    for norm in norms:
+    for norm in (a, b):
         named = references(norm)
         for source in (norm, *named.values()):
             edges += [(node(source), node(named[name]), *c) for name, c in source.bounds.items()]
 
-    hi = np.full((len(nodes), len(nodes)), math.inf)
-    for a, b, low, high in edges:
-        hi[a, b] = min(hi[a, b], high)
-        hi[b, a] = min(hi[b, a], 1 / low if low else math.inf)
+    hi = np.full((len(nodes), len(nodes)), math.inf)  # norm i ≤ hi[i, j] · norm j
+    for i, j, low, high in edges:
+        hi[i, j] = min(hi[i, j], high)
+        hi[j, i] = min(hi[j, i], reciprocal(low))
     np.fill_diagonal(hi, 1)
     with np.errstate(invalid="ignore", over="ignore"):  # 0·inf proves nothing, and fmin drops it
         for via in range(len(nodes)):
             hi = np.fmin(hi, np.outer(hi[:, via], hi[via]))
             np.fill_diagonal(hi, 1)
-    return hi[np.ix_(asked, asked)]
+    return reciprocal(float(hi[second, first])), float(hi[first, second])
 
 
-def equivalence(a: Norm, b: Norm) -> tuple[float, float]:
-    """(lo, hi), with lo·b ≤ a ≤ hi·b. They are 0 and inf where no constant is proven."""
-    hi = upper_constants([a, b])
-    return 1 / float(hi[1, 0]) if hi[1, 0] else math.inf, float(hi[0, 1])
+def reciprocal(constant: float) -> float:
+    return 1 / constant if constant else math.inf
 
 
 def surrogates(working: Norm) -> list[Surrogate]:
@@ -96,8 +98,8 @@ def surrogates(working: Norm) -> list[Surrogate]:
         ]
     # A norm that ignores the blocks, as sup does, is best served by surrogates that do too.
     blocks = sorted({working.block, 1}, reverse=True)
-    candidates = [working, *(n for block in blocks for n in available(working.dim, block)[0])]
-    smooth = [norm for norm in candidates if math.isfinite(norm.smoothness)]
+    registered = [norm for block in blocks for norm in available(working.dim, block)[0].values()]
+    smooth = [norm for norm in (working, *registered) if math.isfinite(norm.smoothness)]
     best: list[Surrogate] = []
     for surrogate in sorted(_as_surrogates(smooth, working), key=_rank):
         norm = surrogate.norm
@@ -138,15 +140,14 @@ def quotient_rows(norm: Norm, points: Floats) -> Floats:
 
 
 def _as_surrogates(smooth: list[Norm], working: Norm) -> list[Surrogate]:
-    count = len(smooth)
-    hi = upper_constants([*smooth, *(norm.working for norm in smooth), working])
-    scales = hi[-1].tolist()
-    distortions = [scale * back for scale, back in zip(scales, hi[:, -1].tolist(), strict=True)]
-    return [
-        Surrogate(norm, distortions[i], scales[i], _potential_distortion=distortions[count + i])
-        for i, norm in enumerate(smooth)
-        if math.isfinite(distortions[i])
-    ]
+    found = []
+    for norm in smooth:
+        low, high = equivalence(working, norm)
+        if low > 0 and math.isfinite(high):
+            least, most = equivalence(working, norm.working)
+            distortion = most * reciprocal(least)
+            found.append(Surrogate(norm, high / low, high, _potential_distortion=distortion))
+    return found
 
 
 def _rank(surrogate: Surrogate) -> tuple[float, int, int]:

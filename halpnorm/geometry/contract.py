@@ -188,7 +188,7 @@ def _floats(what: str, values: Any) -> Floats:
     try:
         if np.iscomplexobj(values):
             raise TypeError("found complex ones")
-        return np.require(values, np.float64, "CWEA")
+        return np.require(values, np.float64, ("C", "W", "E", "A"))
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be real numbers: {error}.") from error
 

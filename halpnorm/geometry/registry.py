@@ -66,16 +66,17 @@ def resolve(geometry: str | Norm, dim: int, block: int = 1) -> Norm:
     return norm
 
 
-def available(dim: int, block: int) -> tuple[list[Norm], dict[str, str]]:
+def available(dim: int, block: int) -> tuple[dict[str, Norm], dict[str, str]]:
     """Every norm that can be built at this shape, and the reason for each that cannot."""
-    norms, reasons = [], {}
+    norms, reasons = {}, {}
     for name in list_norms():
         try:
-            norms.append(_with_references(name, dim, block))
+            norms[name] = _with_references(name, dim, block)
         except InputError as error:
             reasons[name] = str(error)
             if isinstance(error, BrokenPlugin):
-                warnings.warn(f"{error} It is left out.", HalpnormWarning, stacklevel=2)
+                # Raised from this line whoever calls, so that Python shows it once.
+                warnings.warn(f"{error} It is left out.", HalpnormWarning, stacklevel=1)
     return norms, reasons
 
 

@@ -1,0 +1,217 @@
+"""Norms side by side: each proven constant next to the value that a search attains."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+
+from halpnorm.arrays import Floats
+from halpnorm.errors import HalpnormWarning, InputError, between, one_of, whole
+from halpnorm.geometry.constants import equivalence, reciprocal, surrogates_of_geometry
+from halpnorm.geometry.contract import Norm, shape
+from halpnorm.geometry.registry import available, resolve
+from halpnorm.geometry.witness import MAX_SEARCH_DIM, TOLERANCE, Search
+
+_EFFORT = 16
+
+
+@dataclass(frozen=True)
+class Constant:
+    """`attained` is reached at `witness`. Both are None where nothing was searched for."""
+
+    proven: float
+    attained: float | None = None
+    witness: Floats | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Pair:
+    """lower·b ≤ a ≤ upper·b. A witness is a vector x, and attains a(x)/b(x)."""
+
+    a: str
+    b: str
+    lower: Constant
+    upper: Constant
+
+
+@dataclass(frozen=True)
+class PotentialConstants:
+    """working ≤ f ≤ working + gap, for a function f that is not a norm."""
+
+    gap: float
+    smoothness: float
+
+
+@dataclass(frozen=True)
+class NormConstants:
+    """What `geometry=name` gives. The last four concern the working norm."""
+
+    name: str
+    options: Mapping[str, float]
+    working: str
+    smoothness: Constant  # κ; a witness is the two rows (x, h)
+    potential: PotentialConstants | None
+    surrogate: str | None  # the smooth norm with the least variance factor; a surrogate's is itself
+    distortion: float
+    variance_factor: float
+    tail_radius: float  # at B = 1
+
+    @property
+    def stands_in(self) -> bool:
+        return self.working != self.name
+
+
+@dataclass(frozen=True)
+class NormComparison:
+    dim: int
+    block: int
+    delta: float
+    norms: dict[str, NormConstants]
+    pairs: list[Pair]
+    search: str  # how hard the witnesses were looked for, or why they were not
+    skipped: dict[str, str]  # plugins that could not take part, with the reason
+    _compared: dict[str, Norm] = field(repr=False)
+
+    def pair(self, a: str, b: str) -> Pair:
+        """The constants of `a` against `b`."""
+        wanted = one_of("norm", a, self.norms), one_of("norm", b, self.norms)
+        for pair in self.pairs:
+            if (pair.a, pair.b) == wanted:
+                return pair
+            if (pair.b, pair.a) == wanted:
+                return Pair(a, b, _inverse(pair.upper), _inverse(pair.lower))
+        return Pair(a, b, Constant(1.0), Constant(1.0))
+
+    def __str__(self) -> str:
+        width = max(map(len, [*self.norms, "norm"]))
+        lines = [f"{'norm':{width}}  {'K':>9}  {'radius':>7}  (B = 1, δ = {self.delta:g})"]
+        for name, row in self.norms.items():
+            role = (
+                f"stands in for {row.working}"
+                if row.stands_in
+                else f"best surrogate: {row.surrogate}"
+            )
+            lines.append(
+                f"{name:{width}}  {row.variance_factor:9.4g}  {row.tail_radius:7.4g}  {role}"
+            )
+        return "\n".join(lines)
+
+
+def compare_norms(
+    norms: Iterable[str | Norm] | None = None,
+    *,
+    dim: int | None = None,
+    block: int | None = None,
+    delta: float = 0.05,
+    search: bool = True,
+    seed: int = 0,
+) -> NormComparison:
+    """The constants of each norm, and between each two. By default, of every registered norm.
+
+    `dim` and `block` default to those of the first `Norm` given, or else to 64 and 1.
+    """
+    delta, seed = between("delta", delta, 0, 1), whole("seed", seed, 0)
+    compared, skipped = _gather(norms, dim, block)
+    first = next(iter(compared.values()))
+    dim, block = first.dim, first.block
+    searcher = Search(dim, block, seed, _EFFORT) if search and dim <= MAX_SEARCH_DIM else None
+    return NormComparison(
+        dim,
+        block,
+        delta,
+        {name: _constants(name, norm, delta, searcher) for name, norm in compared.items()},
+        _pairs(compared, searcher),
+        _effort(searcher) if search else "turned off",
+        skipped,
+        compared,
+    )
+
+
+def _gather(
+    norms: Iterable[str | Norm] | None, dim: int | None, block: int | None
+) -> tuple[dict[str, Norm], dict[str, str]]:
+    given = [norms] if isinstance(norms, str | Norm) else norms
+    if given is not None and not (isinstance(given, Iterable) and (given := list(given))):
+        raise InputError(f"norms must list names or Norms, not {norms!r}. The size goes in dim=.")
+    own = next(((n.dim, n.block) for n in given or () if isinstance(n, Norm)), (64, 1))
+    dim, block = shape(own[0] if dim is None else dim, own[1] if block is None else block)
+    if given is None:
+        return _all_that_run(dim, block)
+    compared: dict[str, Norm] = {}
+    for place, geometry in enumerate(given, 1):
+        norm = resolve(geometry, dim, block)
+        compared[f"{norm.name} #{place}" if norm.name in compared else norm.name] = norm
+    return compared, {}
+
+
+def _all_that_run(dim: int, block: int) -> tuple[dict[str, Norm], dict[str, str]]:
+    built, skipped = available(dim, block)
+    compared = {}
+    for name, norm in sorted(built.items(), key=lambda item: item[1].stands_in_for is not None):
+        try:
+            if dim <= MAX_SEARCH_DIM:
+                norm(np.ones(dim))
+            compared[name] = norm
+        except Exception as error:  # whatever one plugin raises, the others are still compared
+            skipped[name] = f"{type(error).__name__}: {error}".splitlines()[0]
+    return compared, skipped
+
+
+def _constants(name: str, norm: Norm, delta: float, search: Search | None) -> NormConstants:
+    smoothness = Constant(norm.smoothness)
+    if search and math.isfinite(norm.smoothness):
+        smoothness = Constant(norm.smoothness, *search.smoothness(norm, norm.smoothness))
+        _warn_if_exceeded(smoothness, f"the smoothness of {name}")
+    routes, potential = surrogates_of_geometry(norm), norm.potential
+    return NormConstants(
+        name,
+        dict(norm.options),
+        norm.stands_in_for or name,
+        smoothness,
+        None if potential is None else PotentialConstants(potential.gap, potential.smoothness),
+        surrogate=routes[0].norm.name if routes else None,
+        distortion=routes[0].distortion if routes else math.inf,
+        variance_factor=routes[0].variance_factor if routes else math.inf,
+        tail_radius=min((route.tail_radius(1, delta) for route in routes), default=math.inf),
+    )
+
+
+def _pairs(compared: dict[str, Norm], search: Search | None) -> list[Pair]:
+    def upper(a: str, b: str, proven: float) -> Constant:
+        found = search.ratio(compared[a], compared[b], proven) if search else None
+        if found is None or found.score < 0:  # below 0, both vanish wherever the search looked
+            return Constant(proven)
+        constant = Constant(proven, *found)
+        _warn_if_exceeded(constant, f"{a} / {b}")
+        return constant
+
+    pairs = []
+    for b, a in combinations(compared, 2):
+        low, high = equivalence(compared[a], compared[b])
+        pairs.append(Pair(a, b, _inverse(upper(b, a, reciprocal(low))), upper(a, b, high)))
+    return pairs
+
+
+def _inverse(constant: Constant) -> Constant:
+    attained = None if constant.attained is None else reciprocal(constant.attained)
+    return Constant(reciprocal(constant.proven), attained, constant.witness)
+
+
+def _warn_if_exceeded(constant: Constant, what: str) -> None:
+    if constant.attained is not None and constant.attained > constant.proven * (1 + TOLERANCE):
+        warnings.warn(
+            f"A declared constant is false: {what} reaches {constant.attained:.6g}, above "
+            f"{constant.proven:.6g}. check_norm finds the declaration.",
+            HalpnormWarning,
+            stacklevel=2,
+        )
+
+
+def _effort(search: Search | None) -> str:
+    if search is None:
+        return f"skipped, since dim is above {MAX_SEARCH_DIM:,}"
+    climbing = f"up to {search.steps} climbing steps" if search.steps else "no climbing at this dim"
+    return f"{len(search.pool)} vectors, then {climbing}"

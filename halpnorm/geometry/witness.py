@@ -1,0 +1,146 @@
+"""Numerical search for the vectors at which an inequality between norms is tightest.
+
+What a search attains is a fact about its witness. What it fails to find proves nothing.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from halpnorm.arrays import Floats
+from halpnorm.geometry.contract import Norm
+
+MAX_SEARCH_DIM = 20_000
+TOLERANCE = 1e-6  # relative; closer than this to a proven constant counts as equal to it
+_BROOD = 32
+
+Score = Callable[[Floats], Floats]  # a number for each point along the first axis
+
+
+class Found(NamedTuple):
+    score: float
+    point: Floats
+
+
+class Search:
+    """Tries one pool of vectors on every question, and climbs only where a gap remains.
+
+    `effort` is the number of climbing steps. It holds up to 128 dimensions and falls beyond.
+    """
+
+    def __init__(self, dim: int, block: int, seed: int, effort: int) -> None:
+        self.random = np.random.default_rng(seed)
+        self.steps = effort * 128 // max(dim, 128)
+        self.patterns = _patterns(dim, block)
+        self.pool = np.vstack([self.patterns, _scattered(dim, self.random)])
+        self._lengths: dict[Norm, Floats] = {}
+
+    def lengths(self, norm: Norm) -> Floats:
+        """The norm of each vector of the pool."""
+        if norm not in self._lengths:
+            self._lengths[norm] = norm.rows(self.pool)
+        return self._lengths[norm]
+
+    def typical(self, norm: Norm) -> float:
+        """The length of a vector with entries up to 1. A millionth of it may be mostly rounding."""
+        return float(np.mean(self.lengths(norm))) or 1.0
+
+    @cached_property
+    def couples(self) -> Floats:
+        """Pairs (x, h), shaped (count, 2, dim). A norm curves most where h splits x's ties."""
+        flips = (-1.0) ** np.cumsum(self.patterns != 0, axis=1)
+        others = self.random.permutation(self.pool)
+        splits = np.stack([self.patterns, -0.002 * flips * self.patterns], axis=1)
+        return np.vstack([splits, np.stack([self.pool, others], axis=1)])
+
+    def ratio(self, a: Norm, b: Norm, proven: float) -> Found:
+        """The largest a(x)/b(x)."""
+        floor_a, floor_b = 1e-6 * self.typical(a), 1e-6 * self.typical(b)
+
+        def divide(above: Floats, below: Floats) -> Floats:
+            return np.where((above > floor_a) | (below > floor_b), above / below, -math.inf)
+
+        with np.errstate(all="ignore"):
+            found = best(self.pool, divide(self.lengths(a), self.lengths(b)))
+        return self.climb(lambda x: divide(a.rows(x), b.rows(x)), found, proven)
+
+    def smoothness(self, norm: Norm, proven: float) -> Found:
+        """The largest (‖x+h‖² + ‖x−h‖² − 2‖x‖²) / 2‖h‖², whose supremum is κ."""
+        floor = 1e-4 * self.typical(norm)
+
+        def curvature(couples: Floats) -> Floats:
+            x, h = couples[:, 0], couples[:, 1]
+            ahead, behind, centre, step = norm.rows(np.vstack([x + h, x - h, x, h])).reshape(4, -1)
+            second = (ahead / step) ** 2 + (behind / step) ** 2 - 2 * (centre / step) ** 2
+            # A shorter step would leave the second difference to rounding.
+            return np.where(step > np.maximum(1e-3 * centre, floor), second / 2, -math.inf)
+
+        return self.maximise(curvature, self.couples, proven)
+
+    def maximise(self, score: Score, points: Floats, goal: float = math.inf) -> Found:
+        with np.errstate(all="ignore"):
+            return self.climb(score, best(points, score(points)), goal)
+
+    def climb(self, score: Score, found: Found, goal: float) -> Found:
+        """Keep the best of each brood of mutants, until the goal is met or the steps are spent."""
+        for _ in range(self.steps):
+            if found.score >= goal * (1 - TOLERANCE):
+                break
+            brood = _mutants(found.point, self.random)
+            with np.errstate(all="ignore"):
+                rival = best(brood, score(brood))
+            if rival.score > found.score + 1e-9 * abs(found.score) or found.score == -math.inf:
+                found = rival
+        return found
+
+
+def best(points: Floats, scores: Floats) -> Found:
+    """The first of those that tie for the top, since the plainest vectors come first."""
+    scores = np.where(np.isnan(scores), -math.inf, scores)
+    top = float(scores.max())
+    first = np.argmax(scores >= min(top * (1 - 1e-10), top))
+    return Found(float(scores[first]), points[first].copy())
+
+
+def _patterns(dim: int, block: int) -> Floats:
+    """Runs of equal entries, of one sign or alternating: packed, or one to a block."""
+    rows = []
+    for stride in sorted({1, block}):
+        places = np.arange(0, dim, stride)
+        counts = np.geomspace(1, len(places), 12).round().astype(int).tolist()
+        for count in sorted({2, block, 2 * block, *counts}):
+            for sign in (1.0, -1.0):
+                row = np.zeros(dim)
+                row[places[:count]] = (sign ** np.arange(len(places)))[:count]
+                rows.append(row)
+    return np.array(rows)
+
+
+def _scattered(dim: int, random: np.random.Generator) -> Floats:
+    """Axes, which expose weights, then dense, sparse, positive and heavy-tailed draws."""
+    axes = np.zeros((min(dim, max(8, 2**18 // dim)), dim))
+    axes[np.arange(len(axes)), np.linspace(dim - 1, 0, len(axes)).astype(int)] = 1
+    normal = random.standard_normal((5, 8, dim))
+    kept = np.abs(normal[1]) >= np.quantile(np.abs(normal[1]), 0.8, axis=1, keepdims=True)
+    draws = [normal[0], normal[1] * kept, np.abs(normal[2]), np.sign(normal[3]), normal[4] ** 5]
+    return _unit_peak(np.vstack([axes, *draws]))
+
+
+def _mutants(point: Floats, random: np.random.Generator) -> Floats:
+    """Each changes a random share of the entries, in one of five ways, at a random scale."""
+    x, shape = point.ravel(), (_BROOD, point.size)
+    scale = 10 ** random.uniform(-3, 0.5, (_BROOD, 1))
+    noise = scale * random.standard_normal(shape)
+    ways = [x + noise, x * (1 + noise), np.sign(x) * np.abs(x).max(), np.zeros_like(x), -x]
+    changed = np.choose(random.choice([0, 0, 0, 1, 1, 2, 3, 4], (_BROOD, 1)), ways)
+    share = point.size ** -random.random((_BROOD, 1))
+    mutants = np.where(random.random(shape) < share, changed, x)
+    return _unit_peak(mutants).reshape(_BROOD, *point.shape)
+
+
+def _unit_peak(rows: Floats) -> Floats:
+    peaks = np.abs(rows).max(axis=1, keepdims=True)
+    return rows / np.where(peaks > 0, peaks, 1) + 0.0  # adding 0 turns −0 into 0
