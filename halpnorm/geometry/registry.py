@@ -75,7 +75,7 @@ def available(dim: int, block: int) -> tuple[dict[str, Norm], dict[str, str]]:
         except InputError as error:
             reasons[name] = str(error)
             if isinstance(error, BrokenPlugin):
-                # Raised from this line whoever calls, so that Python shows it once.
+                # Raised from this line whoever calls, so that Python can drop repeats.
                 warnings.warn(f"{error} It is left out.", HalpnormWarning, stacklevel=1)
     return norms, reasons
 

@@ -69,7 +69,7 @@ def _variance_factors(axes: Axes, report: NormComparison, styles: Styles) -> Non
                 [_factor(norm, norm.stands_in_for or target, int(dim), block) for dim in dims]
             )
             axes.plot(dims, factors, **styles[name])
-            if norm.stands_in_for not in (None, target):
+            if block > 1 and norm.stands_in_for not in (None, target):
                 note = literal(f"{name}, of {norm.stands_in_for}")
                 axes.text(dims[-1], 1.15 * factors[-1], note, ha="right", va="bottom")
             if norm.stands_in_for is not None:
