@@ -33,9 +33,35 @@ _EXPORTS = {
     "solve": "solving.solve",
     "tails": "studies.tails",
 }
-__all__ = list(_EXPORTS)
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from halpnorm.analysis.chain import analyze_chain as analyze_chain
+    from halpnorm.analysis.check import check as check
+    from halpnorm.errors import HalpnormWarning as HalpnormWarning
+    from halpnorm.errors import InputError as InputError
+    from halpnorm.geometry.audit import check_norm as check_norm
+    from halpnorm.geometry.comparison import compare_norms as compare_norms
+    from halpnorm.geometry.contract import Norm as Norm
+    from halpnorm.geometry.registry import get_norm as get_norm
+    from halpnorm.geometry.registry import list_norms as list_norms
+    from halpnorm.geometry.registry import register_norm as register_norm
+    from halpnorm.inference.certificate import Certificate as Certificate
+    from halpnorm.jit import kernel as kernel
+    from halpnorm.models.builtin import problem as problem
+    from halpnorm.models.mdp import MDP as MDP
+    from halpnorm.models.operator import Operator as Operator
+    from halpnorm.solving.certify import certify as certify
+    from halpnorm.solving.result import Result as Result
+    from halpnorm.solving.solve import solve as solve
+    from halpnorm.solving.stream import Stream as Stream
+    from halpnorm.sources.feed import Feed as Feed
+    from halpnorm.sources.log import Log as Log
+    from halpnorm.sources.reading import read_log as read_log
+    from halpnorm.sources.simulate import simulate as simulate
+    from halpnorm.studies.compare import compare as compare
+    from halpnorm.studies.tails import tails as tails
+else:
+    __all__ = list(_EXPORTS)
 
     def __getattr__(name: str) -> object:
         if name not in _EXPORTS:

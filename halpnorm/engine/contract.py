@@ -54,7 +54,7 @@ class Workspace(NamedTuple):
     starts: Ints = np.empty(0, np.int64)
     target: Floats = np.empty(0)  # empty for control
     inverse_law: Floats = np.empty(0)
-    gain: Floats = np.empty(0)
+    gain: Floats = np.zeros(1)
     discount: float = 1.0
     objectives: int = 1
 

@@ -50,7 +50,7 @@ class Engine(Learner):
         oracle, dim = method.oracle(), len(method.anchor)
         rows = min(_HISTORY_ROWS, _HISTORY_FLOATS // dim + 1) if observer else 0
         self._observer, self._work = observer, oracle.work
-        self._plugins = _bundled(method.norm.value, method.schedule.plan, *oracle[:3])
+        self._plugins = _bundled(method.norm.compiled(), method.schedule.plan, *oracle[:3])
         self._run = Run(
             clock=np.zeros(1, CLOCK),
             anchor=method.anchor.copy(),
@@ -60,9 +60,10 @@ class Engine(Learner):
             gap=np.zeros(dim),
             weight=oracle.weight,
             report=np.zeros((3, dim)),
-            drift=np.zeros(oracle.work.objectives if method.centred else 0),
+            drift=np.zeros(oracle.work.objectives),
             constants=np.fromiter(method.constants.values(), float),
             norm_parameters=method.norm.parameters,
+            centred=method.centred,
             eta=method.eta,
             pull=float(method.anchored),
             max_steps=method.max_steps,
@@ -91,12 +92,12 @@ class Engine(Learner):
     def estimate(self) -> Estimate:
         """The last iterate that was paid for in full."""
         run, clock = self._run, self.clock
-        x, drift = run.x.copy(), run.drift.copy()
-        if len(drift) and self._work.discount < 1:  # T(x + c) = Tx + γc restores the constant
-            x += np.resize(drift / (1 - self._work.discount), len(x))
+        x, discount = run.x.copy(), self._work.discount
+        if run.centred and discount < 1:  # T(x + c) = Tx + γc restores the constant
+            x += np.resize(run.drift / (1 - discount), len(x))
         return Estimate(
             x=x,
-            gain=drift + self._work.gain if len(drift) == len(self._work.gain) else drift,
+            gain=run.drift + self._work.gain,
             seen=run.weight > 0,
             residual=float(clock["residual"]),
             steps=int(clock["steps"]),

@@ -11,7 +11,7 @@ from halpnorm.sources.chunk import Chunk
 
 class Estimate(NamedTuple):
     x: Floats
-    gain: Floats  # for each objective; empty if the method does not estimate it
+    gain: Floats  # for each objective
     seen: Mask  # the coordinates that rest on data
     residual: float  # as the method sees it, NaN if it does not
     steps: int

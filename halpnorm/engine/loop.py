@@ -44,9 +44,10 @@ class Run(NamedTuple):
     gap: Floats
     weight: Floats
     report: Floats
-    drift: Floats  # the constant part of v − x, for each objective; empty if it is not removed
+    drift: Floats  # the constant part of v − x, for each objective
     constants: Floats
     norm_parameters: Floats
+    centred: bool
     eta: float
     pull: float  # 1 for Halpern's anchor, 0 for Krasnoselskii-Mann
     max_steps: int
@@ -141,8 +142,9 @@ def _measure_gap(run: Run) -> None:
             total += weight[i] * gap[i]
             mass += weight[i]
         run.drift[objective] = total / mass
-        for i in range(objective, len(gap), objectives):
-            gap[i] = gap[i] - total / mass if weight[i] > 0 else 0.0
+        if run.centred:
+            for i in range(objective, len(gap), objectives):
+                gap[i] = gap[i] - total / mass if weight[i] > 0 else 0.0
 
 
 @kernel

@@ -10,14 +10,18 @@ from halpnorm.models.problem import Problem
 from halpnorm.models.tabular import Tabular
 
 
+def as_model(source: Any) -> MDP | Problem:
+    model = load_model(source) if isinstance(source, str | os.PathLike) else source
+    if not isinstance(model, MDP | Problem):
+        kind = type(model).__name__
+        raise InputError(f"This needs a known model (an MDP, an Operator or a name), not a {kind}.")
+    return model
+
+
 def pose(source: Any, policy: Any = None, behavior: Any = None) -> Problem:
-    model = load_model(os.fspath(source), None) if isinstance(source, str | os.PathLike) else source
+    model = as_model(source)
     if isinstance(model, MDP):
         return Tabular(model, policy, behavior)
-    if not isinstance(model, Problem):
-        raise InputError(
-            f"This needs a known model (an MDP, an Operator or a name), not a {type(model).__name__}."
-        )
     if policy is not None or behavior is not None:
         raise InputError("An Operator has no actions, so policy and behavior do not apply.")
     return model

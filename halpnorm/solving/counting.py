@@ -36,7 +36,7 @@ class Counter(Learner):
     def estimate(self) -> Estimate:
         space, empirical = self.counts.space, self.counts.empirical(target=self._target)
         q = np.zeros((space.pairs, space.objectives))
-        seen, gain, steps = np.zeros(q.shape, bool), np.empty(0), 0
+        seen, gain, steps = np.zeros(q.shape, bool), np.full(space.objectives, np.nan), 0
         if empirical.mdp is not None:
             solution = solve_exactly(empirical.mdp, empirical.target)
             q[empirical.pairs], seen[empirical.pairs] = solution.q, True

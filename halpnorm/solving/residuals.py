@@ -8,22 +8,12 @@ from halpnorm.arrays import Floats
 from halpnorm.engine.learner import Estimate
 from halpnorm.errors import HalpnormWarning
 from halpnorm.geometry.contract import Norm
+from halpnorm.models.mdp import MDP
 from halpnorm.models.problem import Problem
-from halpnorm.models.space import Space
 from halpnorm.models.tabular import Tabular
+from halpnorm.solving.answer import filled
 
 DIVERGED_AT = 10.0  # a residual this many times the first is no longer noise
-
-
-def filled(space: Space, estimate: Estimate) -> Floats:
-    """Q by pair. An unseen pair gets its state's lowest value, or the lowest of all."""
-    q = estimate.x.reshape(space.pairs, -1)
-    seen = estimate.seen.reshape(q.shape)
-    if seen.all() or not seen.any():
-        return q
-    known = np.where(seen, q, np.inf)
-    lowest = np.minimum.reduceat(known, space.starts[:-1])[space.pair_state]
-    return np.where(seen, q, np.where(np.isfinite(lowest), lowest, known.min(axis=0)))
 
 
 class TrueResidual:
@@ -42,6 +32,26 @@ class TrueResidual:
         if isinstance(self._problem, Tabular):
             return self.at(filled(self._problem.space, estimate).ravel())
         return self.at(estimate.x)
+
+
+class ModelResidual:
+    """‖Q − TQ‖ on any MDP, empirical or multichain, given the gain in each of its states."""
+
+    def __init__(self, mdp: MDP, target: Floats | None, gain: Floats, norm: Norm) -> None:
+        self._mdp, self._target, self._norm = mdp, target, norm.working
+        self._gain = gain[mdp.space.pair_state]
+        self._handicap = np.zeros(1)
+        if target is None and np.ptp(gain):  # no value makes up for leaving to a lower gain
+            loses = mdp.transitions @ gain < self._gain - 1e-9 * np.ptp(gain)
+            self._handicap = np.where(loses, -np.inf, 0.0)
+        self.initial = self._norm((self._gain - mdp.rewards).ravel())
+
+    def at(self, q: Floats) -> float:
+        image = self._mdp.backup(q + self._handicap, self._target) - self._gain
+        return self._norm((q - image).ravel())
+
+    def __call__(self, estimate: Estimate) -> float:
+        return np.inf if estimate.diverged else self.at(filled(self._mdp.space, estimate))
 
 
 def normalized(residual: float, initial: float) -> float:

@@ -1,0 +1,102 @@
+"""Q, V and a policy over a space, before they are laid out by state and action."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from halpnorm.arrays import Floats, Mask
+from halpnorm.engine.learner import Estimate
+from halpnorm.inference.evidence import policy_of
+from halpnorm.models.exact import Solution
+from halpnorm.models.space import Space
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """Arrays have a column for each objective, hold rewards, and are finite even where unseen."""
+
+    space: Space
+    q: Floats
+    values: Floats
+    gain: Floats  # for each state
+    probabilities: Floats  # of each pair, under the policy found or evaluated
+    evaluating: bool
+    seen: Mask  # pairs
+
+    @classmethod
+    def of_solution(cls, space: Space, solution: Solution, target: Floats | None) -> Self:
+        policy, seen = policy_of(solution, target), np.ones(space.pairs, bool)
+        return cls(
+            space, solution.q, solution.values, solution.gain, policy, target is not None, seen
+        )
+
+    @classmethod
+    def of_estimate(cls, space: Space, estimate: Estimate, target: Floats | None) -> Self:
+        q, seen = filled(space, estimate), estimate.seen[:: space.objectives]
+        policy = target
+        if policy is None:
+            policy = np.zeros(space.pairs)
+            policy[space.greedy(np.where(seen, q[:, 0], -np.inf))] = 1
+        gain = np.tile(estimate.gain * (space.discount == 1), (len(space.states), 1))
+        return cls(space, q, space.values(q, target), gain, policy, target is not None, seen)
+
+    @property
+    def headline(self) -> Floats:
+        """What bounds and intervals are about: the gain, or the values when discounted."""
+        return self.gain if self.space.discount == 1 else self.values
+
+    def shifted(self, offset: Floats) -> Self:
+        return replace(self, q=self.q + offset, values=self.values + offset)
+
+    def fields(self) -> dict[str, Any]:
+        """The part of a Result that this holds, with NaN and −1 for what has no data."""
+        space = self.space
+        known = np.logical_or.reduceat(self.seen, space.starts[:-1])
+        q = np.full((len(space.states), len(space.actions), space.objectives), np.nan)
+        q[space.pair_state, space.pair_action] = np.where(self.seen[:, None], self.q, np.nan)
+        return {
+            "discount": space.discount,
+            "cost": space.cost,
+            "states": space.states,
+            "actions": space.actions,
+            "values": reported(space, np.where(known[:, None], self.values, np.nan)),
+            "q": reported(space, q),
+            "policy": np.where(known, space.pair_action[space.greedy(self.probabilities)], -1),
+            "gain": shared(reported(space, self.gain)) if space.discount == 1 else None,
+            "_answer": self,
+        }
+
+
+def filled(space: Space, estimate: Estimate) -> Floats:
+    """Q by pair. An unseen pair gets its state's lowest value, or the lowest of all."""
+    q = estimate.x.reshape(space.pairs, -1)
+    seen = estimate.seen.reshape(q.shape)
+    if seen.all() or not seen.any():
+        return q
+    known = np.where(seen, q, np.inf)
+    lowest = np.minimum.reduceat(known, space.starts[:-1])[space.pair_state]
+    return np.where(seen, q, np.where(np.isfinite(lowest), lowest, known.min(axis=0)))
+
+
+def reported(space: Space, rewards: Floats) -> Floats:
+    """As the user gave them: costs as costs, and no axis for a single objective."""
+    signed = 0.0 - rewards if space.cost else rewards
+    return signed[..., 0] if space.objectives == 1 else signed
+
+
+def shared(by_state: Floats) -> Any:
+    """One state's figure, if all have the same up to rounding."""
+    finite = by_state[np.isfinite(by_state)]
+    slack = 1e-12 * np.abs(finite).max(initial=0)
+    if not np.allclose(by_state, by_state[0], rtol=0, atol=slack, equal_nan=True):
+        return by_state
+    return by_state[0] if by_state.ndim > 1 else float(by_state[0])
+
+
+def ends(space: Space, low: Floats, high: Floats) -> tuple[Any, Any]:
+    """An interval for the gain or the values, as reported."""
+    low, high = (reported(space, end) for end in ((high, low) if space.cost else (low, high)))
+    common = shared(low), shared(high)
+    collapses = space.discount == 1 and np.ndim(common[0]) == np.ndim(common[1])
+    return common if collapses else (low, high)
