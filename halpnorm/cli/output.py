@@ -24,15 +24,17 @@ def say(text: str = "", stderr: bool = False) -> None:
     _console(stderr).print(text, soft_wrap=True)
 
 
-def cell(value: object) -> str:
+def cell(value: object, digits: int = 4) -> str:
     if value is None:
         return "–"
     if isinstance(value, float):
-        return f"{value:.4g}"
+        return f"{value:.{digits}g}"
     return f"{value:,}" if type(value) is int else str(value)
 
 
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(
+    title: str, header: Sequence[str], rows: Iterable[Sequence[object]], digits: int = 4
+) -> None:
     """Columns that hold a number are aligned right, the others left."""
     body = list(rows)
     table = Table(box=box.SIMPLE_HEAD, show_header=any(header), show_edge=False, pad_edge=False)
@@ -40,7 +42,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
         numeric = any(isinstance(row[column], int | float) for row in body)
         table.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
     for row in body:
-        table.add_row(*(Text(cell(value)) for value in row))
+        table.add_row(*(Text(cell(value, digits)) for value in row))
     console = _console()
     console.print(title, style="bold", soft_wrap=True)
     console.print(table)

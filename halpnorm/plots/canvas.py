@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from matplotlib import style
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from halpnorm.errors import one_of
@@ -27,11 +26,14 @@ def literal(label: object) -> str:
     return str(label).replace("$", r"\$")
 
 
+def check_format(path: PathLike) -> None:
+    one_of("plot format", Path(path).suffix[1:].lower(), ("png", "pdf", "svg"))
+
+
 @contextmanager
 def figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
     """Yield a figure of that size in inches, and save it when the block ends."""
-    formats = FigureCanvasBase.get_supported_filetypes()
-    one_of("plot format", Path(path).suffix[1:].lower(), formats)
+    check_format(path)
     with style.context(["petroff10", _LOOK]):
         drawing = Figure(figsize=(width, height), layout="constrained")
         yield drawing
