@@ -23,7 +23,7 @@ _ACCEPT_ROUNDING = 1e-6  # the most that the rounding of large values can excuse
 _TIE = 1e-9
 
 _MAX_ITER = 100_000
-_SWEEP_ROUNDS = 40
+_MAX_SWEEPS = 500
 _NEARLY_ONE = 1 - 1e-9
 
 
@@ -46,8 +46,8 @@ def solve_exactly(
 ) -> Solution:
     """Optimise, or evaluate the policy that takes each pair with probability `target`.
 
-    `tol` is the widest gap allowed between `lower` and `upper`. `max_iter` caps the number of
-    policy improvements.
+    `tol` is the widest gap allowed between `lower` and `upper`. `max_iter` caps the
+    iterations, each of which is a sweep or the solve for one policy.
     """
     space = mdp.space
     tol = None if tol is None else between("tol", tol, 0, np.inf)
@@ -101,14 +101,10 @@ def _optimise(mdp: MDP, tol: float | None, cap: int) -> Estimate:
     scale = sweeps.high - sweeps.low + 0.01 * max(sweeps.high, -sweeps.low)
     goal = _AIM * scale if tol is None else tol * (1 - discount if discount < 1 else 1)
 
-    rounds, patience, moving = 0, 200, True
-    while moving and sweeps.high - sweeps.low > goal and rounds < min(cap, _SWEEP_ROUNDS):
-        moving = sweeps.improve(goal, patience)
-        rounds += 1
-    settled = sweeps.high - sweeps.low <= goal
+    settled, rounds = sweeps.run(goal, min(cap, _MAX_SWEEPS)), sweeps.count
     offset: float | None = 0.0
     if settled and discount == 1:
-        offset = None if _ambiguous(mdp, sweeps, scale) else sweeps.long_run_mean(goal, patience)
+        offset = None if _ambiguous(mdp, sweeps, scale) else sweeps.long_run_mean(goal)
     finished = settled and offset is not None
     if finished or rounds == cap:
         middle = (sweeps.low + sweeps.high) / 2
@@ -134,13 +130,11 @@ def _optimise(mdp: MDP, tol: float | None, cap: int) -> Estimate:
 
 def _ambiguous(mdp: MDP, sweeps: Sweeps, scale: float) -> bool:
     """Whether actions tie or a state absorbs, so that h may not be the best policy's bias."""
-    choice = sweeps.choice
-    near_best = np.repeat(sweeps.q[choice] - _TIE * scale, np.diff(mdp.space.starts))
-    ties = int(np.count_nonzero(sweeps.q >= near_best)) - len(choice)
-    return ties > 0 or len(_absorbing(mdp, choice)) > 0
+    ties = sweeps.rivals(_TIE * scale)
+    return ties is None or ties.size > 0 or _absorbing(mdp, sweeps.choice).size > 0
 
 
 def _absorbing(mdp: MDP, choice: Ints) -> Ints:
     P = mdp.transitions
-    certain = np.flatnonzero(P.indptr[choice + 1] - P.indptr[choice] == 1)
+    certain = np.flatnonzero(np.diff(P.indptr)[choice] == 1)
     return certain[P.indices[P.indptr[choice[certain]]] == certain]

@@ -1,4 +1,8 @@
-"""Modified policy iteration, stopped on the span: the quick way when the model mixes fast."""
+"""Value iteration stopped on the span: the quick way when the model mixes fast.
+
+Most sweeps visit only a shortlist, the pairs that could still turn out best. A sweep over all
+pairs follows each spell of them, so the bounds never rest on that guess.
+"""
 
 import numpy as np
 
@@ -8,63 +12,73 @@ from halpnorm.models.mdp import MDP
 
 Rows = tuple[Indices, Indices, Floats]  # a sparse matrix: indptr, indices, data
 
+_RIVALS = 0.3  # the most pairs on the shortlist beside the greedy ones, for each state
+_PATIENCE = 150  # sweeps in one spell
 _ENTRIES_A_CALL = 20_000_000  # keeps each kernel call short
 
 
 def unsigned_rows(mdp: MDP) -> Rows:
     """With unsigned indices, compiled loops need no test for negative ones."""
     P = mdp.transitions
-    indptr, indices = (
-        a.astype(np.int32, copy=False).view(np.uint32) for a in (P.indptr, P.indices)
-    )
-    return indptr, indices, P.data
+    indptr, indices = (a.astype(np.int32, copy=False) for a in (P.indptr, P.indices))
+    return indptr.view(np.uint32), indices.view(np.uint32), P.data
 
 
 class Sweeps:
-    """Values `h` modulo a constant, and after `improve` their greedy policy and residual.
+    """Values `h` modulo a constant, their backup `q = r + γPh`, and its greedy pairs `choice`.
 
-    With Δ = max_a (r + γPh) − h, `low` and `high` are min Δ and max Δ.
+    With Δ = max_a q − h, `low` and `high` are min Δ and max Δ.
     """
 
     def __init__(self, mdp: MDP) -> None:
-        states, starts = len(mdp.space.states), mdp.space.starts
-        self._rows, self._starts, self._discount = unsigned_rows(mdp), starts, mdp.discount
+        states = len(mdp.space.states)
+        self._rows, self._starts, self._discount = (
+            unsigned_rows(mdp),
+            mdp.space.starts,
+            mdp.discount,
+        )
         self._rewards = np.ascontiguousarray(mdp.rewards[:, 0])
-        self.h = np.zeros(states)
-        self.q = self._rewards.copy()
-        self.choice = starts[:-1].copy()
+        self.h, self.q, self.choice = np.zeros(states), self._rewards.copy(), np.empty(states, int)
+        self.count = 0
         self._best = np.empty(states)
         self._choose()
-        # The policy's rows are copied together, so that its sweeps read memory in order.
-        room = min(len(self._rows[2]), states * int(np.diff(self._rows[0]).max()))
-        self._chain = np.zeros(states + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)
-        self._held = np.full(states, -1)
-        self._switched = states
+        # Shortlisted rows are copied together, so that sweeps read memory in order.
+        longest = states + int(_RIVALS * states) + 1
+        room = min(len(self._rows[2]), longest * int(np.diff(self._rows[0]).max()))
+        self._copy = np.zeros(longest + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)
+        self._held = np.full(longest, -1)
 
-    def improve(self, goal: float, patience: int) -> bool:
-        """Evaluate the policy roughly, then make it greedy. False if `patience` sweeps ran out."""
-        self._gather()
-        # Evaluating finely is wasted while many states are still changing their action.
-        share = min(0.1, max(self._switched / len(self.h), 1e-4))
-        aim = max(0.9 * goal, share * (self.high - self.low))
-        self.h[:] = self._best - self._best[0]
-        settled = self._relax(self.h, self._rewards[self.choice], self._discount, aim, patience)
-        _backup(*self._rows, self._rewards, self._discount, self.h, self.q)
-        self._choose()
-        self._switched = int(np.count_nonzero(self.choice != self._held))
-        return settled
+    def run(self, goal: float, limit: int) -> bool:
+        """Whether the span of Δ came down to `goal`, before stalling and within `limit` sweeps."""
+        moving = True
+        while moving and self.high - self.low > goal and self.count < limit:
+            span, left = self.high - self.low, min(_PATIENCE, limit - self.count - 1)
+            np.subtract(self._best, self._best[0], out=self.h)
+            if self.count > 0 and (rivals := self.rivals(span / 2)) is not None:
+                moving = self._spell(rivals, 0.9 * goal, left)
+            elif self.count > 2:  # too early to name the rivals: follow the policy for a while
+                moving = self._spell(np.empty((2, 0), int), max(0.9 * goal, span / 10), left)
+            _backup(*self._rows, self._rewards, self._discount, self.h, self.q)
+            self._choose()
+            self.count += 1
+        return self.high - self.low <= goal
 
-    def long_run_mean(self, goal: float, patience: int) -> float | None:
-        """The constant that Pᵏh tends to under the policy, or None if it does not soon."""
-        self._gather()
+    def rivals(self, margin: float) -> Ints | None:
+        """The other pairs within `margin` of the greedy ones, over their states. None if many."""
+        found = np.empty((2, len(self._held) - len(self.h)), int)
+        count = _find_rivals(self._starts, self.q, self.choice, margin, found)
+        return np.ascontiguousarray(found[:, :count]) if count < found.shape[1] else None
+
+    def long_run_mean(self, goal: float) -> float | None:
+        """The constant that Pᵏh tends to under the greedy policy, or None if it does not soon."""
+        _gather(*self._rows, self.choice, self._held, *self._copy)
         flat, spare, zeros = self.h.copy(), np.empty_like(self.h), np.zeros_like(self.h)
-        for _ in range(patience):
+        for _ in range(2 * _PATIENCE):
             low, high = flat.min(), flat.max()
             if high - low <= 2 * goal:
                 return (low + high) / 2
-            for _ in range(2):
-                _backup(*self._chain, zeros, 1.0, flat, spare)
-                flat, spare = spare, flat
+            _backup(*self._copy, zeros, 1.0, flat, spare)
+            flat, spare = spare, flat
         return None
 
     def _choose(self) -> None:
@@ -72,15 +86,18 @@ class Sweeps:
         residual = self._best - self.h
         self.low, self.high = float(residual.min()), float(residual.max())
 
-    def _gather(self) -> None:
-        _gather(*self._rows, self.choice, self._held, *self._chain)
-
-    def _relax(self, h: Floats, rewards: Floats, discount: float, aim: float, left: int) -> bool:
-        batch = max(1, _ENTRIES_A_CALL // len(self._chain[2]))
-        return any(
-            _relax(*self._chain, rewards, discount, h, self._best, aim, min(batch, left - done))
-            for done in range(0, left, batch)
-        )
+    def _spell(self, rivals: Ints, aim: float, left: int) -> bool:
+        pairs, owners = np.concatenate([self.choice, rivals[0]]), rivals[1]
+        _gather(*self._rows, pairs, self._held, *self._copy)
+        model = (*self._copy, self._rewards[pairs], self._discount, owners)
+        batch = max(1, _ENTRIES_A_CALL // len(self._copy[2]))
+        for done in range(0, left, batch):
+            allowed = min(batch, left - done)
+            used = _iterate(*model, self.h, self.q[: len(pairs)], aim, allowed)
+            self.count += used or allowed
+            if used:
+                return True
+        return False
 
 
 @kernel
@@ -91,47 +108,68 @@ def _backup(
     rewards: Floats,
     discount: float,
     h: Floats,
-    out: Floats,
+    q: Floats,
 ) -> None:
-    for row in range(len(out)):
+    for row in range(len(q)):
         total = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             total += data[entry] * h[indices[entry]]
-        out[row] = rewards[row] + discount * total
+        q[row] = rewards[row] + discount * total
 
 
 @kernel
-def _relax(
+def _iterate(
     indptr: Indices,
     indices: Indices,
     data: Floats,
     rewards: Floats,
     discount: float,
+    owners: Ints,
     h: Floats,
-    spare: Floats,
+    q: Floats,
     aim: float,
     sweeps: int,
-) -> bool:
-    """Repeat h ← r + γPh, modulo a constant, until the span of the change is at most `aim`."""
-    for _ in range(sweeps):
-        _backup(indptr, indices, data, rewards, discount, h, spare)
-        low, high = np.inf, -np.inf
+) -> int:
+    """Sweep a row for each state, then rival rows that belong to `owners`.
+
+    Returns the sweeps taken until the span of the change was at most `aim`, or 0 if it never was.
+    """
+    for sweep in range(sweeps):
+        _backup(indptr, indices, data, rewards, discount, h, q)
+        for rival in range(len(owners)):
+            q[owners[rival]] = max(q[owners[rival]], q[len(h) + rival])
+        low, high, origin = np.inf, -np.inf, q[0]
         for state in range(len(h)):
-            change = spare[state] - h[state]
+            change = q[state] - h[state]
             low, high = min(low, change), max(high, change)
-            h[state] = spare[state] - spare[0]
+            h[state] = q[state] - origin
         if high - low <= aim:
-            return True
-    return False
+            return sweep + 1
+    return 0
 
 
 @kernel
 def _greedy(starts: Ints, q: Floats, choice: Ints, best: Floats) -> None:
     for state in range(len(choice)):
-        chosen = starts[state]
-        for pair in range(starts[state] + 1, starts[state + 1]):
-            chosen = pair if q[pair] > q[chosen] else chosen
-        choice[state], best[state] = chosen, q[chosen]
+        chosen = np.uint64(starts[state])
+        top = q[chosen]
+        for pair in range(chosen + np.uint64(1), np.uint64(starts[state + 1])):
+            chosen += (pair - chosen) * np.uint64(q[pair] > top)  # a branch would be mispredicted
+            top = max(top, q[pair])
+        choice[state], best[state] = chosen, top
+
+
+@kernel
+def _find_rivals(starts: Ints, q: Floats, choice: Ints, margin: float, found: Ints) -> int:
+    count = 0
+    for state in range(len(choice)):
+        enough = q[choice[state]] - margin
+        for pair in range(starts[state], starts[state + 1]):
+            found[0, count], found[1, count] = pair, state
+            count += (q[pair] >= enough) & (pair != choice[state])
+            if count == found.shape[1]:
+                return count
+    return count
 
 
 @kernel
@@ -139,22 +177,24 @@ def _gather(
     indptr: Indices,
     indices: Indices,
     data: Floats,
-    choice: Ints,
+    pairs: Ints,
     held: Ints,
-    chain_indptr: Indices,
-    chain_indices: Indices,
-    chain_data: Floats,
+    copy_indptr: Indices,
+    copy_indices: Indices,
+    copy_data: Floats,
 ) -> None:
-    """Copy the rows `choice` over the rows `held`, skipping those that are already in place."""
+    """Copy the rows `pairs` over the rows `held`, skipping those that are already in place."""
     filled = np.uint64(0)
-    for state in range(len(choice)):
-        first, last = indptr[choice[state]], indptr[choice[state] + 1]
-        in_place = held[state] == choice[state] and chain_indptr[state] == filled
-        chain_indptr[state], held[state] = filled, choice[state]
+    for row in range(len(pairs)):
+        first, last = indptr[pairs[row]], indptr[pairs[row] + 1]
+        in_place = held[row] == pairs[row] and copy_indptr[row] == filled
+        copy_indptr[row], held[row] = filled, pairs[row]
         if in_place:
             filled += last - first
             continue
         for entry in range(first, last):
-            chain_indices[filled], chain_data[filled] = indices[entry], data[entry]
+            copy_indices[filled], copy_data[filled] = indices[entry], data[entry]
             filled += np.uint64(1)
-    chain_indptr[len(choice)] = filled
+    copy_indptr[len(pairs)] = filled
+    for row in range(len(pairs), len(held)):
+        held[row] = -1
