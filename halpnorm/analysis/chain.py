@@ -1,0 +1,176 @@
+"""How fast a chain forgets its start, and what that costs the mean of a block."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array, issparse
+
+from halpnorm.analysis.poisson import Poisson, TooLarge, refuse_past
+from halpnorm.arrays import Floats
+from halpnorm.errors import InputError, whole
+from halpnorm.limits import MAX_BUDGET
+from halpnorm.models import markov
+from halpnorm.models.mdp import MDP
+from halpnorm.models.posing import pose
+from halpnorm.models.problem import Problem, require_irreducible
+from halpnorm.models.tabular import Tabular
+
+MAX_ENTRIES = 20_000_000
+MAX_SHARP_STATES = 128  # the sharp C_V takes n³ numbers and n⁴ log S operations
+MAX_EIGEN_WORK = 10**10
+MIXED = 0.25  # the distance in total variation that defines the mixing time
+
+
+class Chain:
+    """A finite irreducible chain. Each quantity is computed when it is first asked for.
+
+    For g of stationary mean zero, and from any start, the mean e of g over S steps has
+
+        ‖E e‖ ≤ C_B ‖g‖ / S   and   E‖e‖² ≤ C_V ‖g‖² / S,   where ‖g‖² = E_π ‖g(Y)‖².
+
+    `stationary_law`, `period` and `poisson` stay sparse. The rest is dense, and is refused past
+    20,000 states or 1,000 distinct rows.
+    """
+
+    def __init__(self, kernel: csr_array) -> None:
+        self.kernel = kernel
+        self.states: int = kernel.shape[0]
+
+    def __repr__(self) -> str:
+        return f"Chain({self.states:,} states, period {self.period})"
+
+    @cached_property
+    def stationary_law(self) -> Floats:
+        return markov.stationary_law(self.kernel)
+
+    @cached_property
+    def period(self) -> int:
+        return markov.period(self.kernel)
+
+    @cached_property
+    def mixing_time(self) -> int | None:
+        """The first t ≥ 1 at which every Pᵗ(y, ·) is within 1/4 of π. None if periodic."""
+        if self.period > 1:
+            return None
+        split = self.split
+
+        def mixed(power: Floats) -> bool:  # of the lumped chain, which is one step behind P
+            return bool(np.abs(power @ split.rows - split.law).sum(axis=1).max() <= 2 * MIXED)
+
+        reached, steps = np.eye(len(split.lumped)), 0
+        if mixed(reached):
+            return 1
+        squares = [split.lumped]
+        while not mixed(squares[-1]):
+            square = squares[-1] @ squares[-1]
+            squares.append(square / square.sum(axis=1, keepdims=True))
+        for bit in reversed(range(len(squares) - 1)):
+            if not mixed(further := reached @ squares[bit]):
+                reached, steps = further, steps + 2**bit
+        return steps + 2
+
+    def poisson(self, g: ArrayLike) -> Floats:
+        """The ĝ of stationary mean zero with ĝ − Pĝ = g − E_π g. g has a row for each state."""
+        values = np.asarray(g, dtype=float)
+        if values.ndim not in (1, 2) or len(values) != self.states:
+            raise InputError(
+                f"g needs a row for each of the {self.states:,} states, not shape {values.shape}."
+            )
+        if not np.isfinite(values).all():
+            raise InputError(f"g is not finite in row {np.argwhere(~np.isfinite(values))[0, 0]}.")
+        return markov.poisson(self.kernel, values - self.stationary_law @ values)
+
+    def c_b(self, length: int | None = None) -> float:
+        """C_B, in any norm: the best constant at that block length, or one for all lengths."""
+        if length is None:
+            return 2 * self._longest(self.split.future)
+        return self._longest(self.split.excess_visits(whole("length", length, 1, MAX_BUDGET)))
+
+    def c_v(self, length: int | None = None, *, inner_product: bool = True) -> float:
+        """C_V: the best constant at that block length, or (√u + C_B)² for all lengths.
+
+        Outside inner-product norms only the second form is known. It has a larger u, and is to be
+        multiplied by the norm's variance factor.
+        """
+        if length is None:
+            return (self._increment_variance(inner_product) ** 0.5 + self.c_b()) ** 2
+        if not inner_product:
+            raise InputError("C_V at one length needs an inner-product norm. Leave out the length.")
+        refuse_past("Sharp values of C_V", self.states, MAX_SHARP_STATES, "states")
+        return self._sharp_c_v(whole("length", length, 1, MAX_BUDGET))
+
+    @cached_property
+    def split(self) -> Poisson:
+        """The martingale decomposition, on which the dense quantities rest."""
+        return Poisson(self.kernel, self.stationary_law)
+
+    def _longest(self, rows: Floats) -> float:
+        """The largest norm of a row, as a functional on L²(π)."""
+        return float(np.sqrt((rows**2 @ (1 / self.stationary_law)).max()))
+
+    def _increment_variance(self, inner_product: bool) -> float:
+        """u: over y, the largest eigenvalue of g ↦ Var(ĝ(Y_1) | y), or its trace, which is more."""
+        degrees = np.diff(self.split.rows.indptr).astype(float)
+        by_eigenvalue = inner_product and degrees @ degrees * self.states <= MAX_EIGEN_WORK
+        largest = 0.0
+        for step, weights in self.split.increment_weights():
+            root = weights * np.sqrt(step.probabilities[:, None] / self.stationary_law)
+            size = np.linalg.eigvalsh(root @ root.T)[-1] if by_eigenvalue else (root**2).sum()
+            largest = max(largest, float(size))
+        return largest
+
+    def _sharp_c_v(self, length: int) -> float:
+        """E_y (Σ g)² = Σ_t E_y [g² + 2 g (W g − P^(S−t) W g)](Y_t), where W = Σ_{t≥1} (Pᵗ − π)."""
+        split = self.split
+        future, root = split.future[split.kind], np.sqrt(split.law)
+        passages = _passages(self.kernel.toarray(), length)[split.examples]
+        visits = passages.sum(axis=2, keepdims=True)
+        cross = visits * future - passages @ future
+        forms = visits * np.eye(self.states) + cross + cross.transpose(0, 2, 1)
+        centre = (np.eye(self.states) - np.outer(root, root)) / root  # unit vectors to mean-zero g
+        return max(float(np.linalg.eigvalsh(centre @ forms @ centre.T).max()) / length, 0.0)
+
+
+def _passages(kernel: Floats, length: int) -> Floats:
+    """F_S(y, i, j) = Σ_{t=1}^S Pᵗ(y, i) P^(S−t)(i, j), by doubling S."""
+    single = kernel[:, :, None] * np.eye(len(kernel))
+    power, passages = kernel, single
+    for bit in f"{length:b}"[1:]:
+        passages, power = passages @ power + np.tensordot(power, passages, 1), power @ power
+        if bit == "1":
+            passages, power = passages @ kernel + np.tensordot(power, single, 1), power @ kernel
+    return passages
+
+
+def chain_of(problem: Problem) -> Chain:
+    """The chain that the oracle reads. For an MDP it is that of the transitions (s, a, s')."""
+    if not isinstance(problem, Tabular):
+        return Chain(problem.chain)
+    edges = problem.mdp.transitions
+    exits = np.diff(edges.indptr[problem.space.starts])
+    if (size := int(exits[edges.indices].sum())) > MAX_ENTRIES:
+        raise TooLarge(
+            f"The chain of transitions has {size:,} entries, past the limit of {MAX_ENTRIES:,}."
+        )
+    chain = Chain(problem.chain)
+    chain.stationary_law = np.repeat(problem.pair_law, np.diff(edges.indptr)) * edges.data
+    return chain
+
+
+def analyze_chain(source: Any, *, policy: Any = None, behavior: Any = None) -> Chain:
+    """The chain of a transition matrix, dense or sparse, or the one that a problem's oracle reads.
+
+    For an MDP that is the chain of its transitions (s, a, s') under the behaviour policy.
+    """
+    if not (issparse(source) or isinstance(source, np.ndarray | list | tuple)):
+        return chain_of(pose(source, policy, behavior))
+    if policy is not None or behavior is not None:
+        raise InputError("A transition matrix has no actions, so it takes no policy or behavior.")
+    shape = np.shape(source if issparse(source) else np.asarray(source, dtype=object))
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise InputError(f"A transition matrix must have shape (S, S), not {shape}.")
+    model = MDP(source, np.zeros(shape[0]))
+    require_irreducible(model.transitions, model.space.states, "The chain")
+    return Chain(model.transitions)
