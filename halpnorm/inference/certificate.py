@@ -83,10 +83,14 @@ class Audit:
     def transitions(self) -> int:
         return int(self._n.sum())
 
-    def add(self, chunk: Chunk) -> None:
+    def admit(self, chunk: Chunk) -> None:
+        """Refuse a chunk with a reward outside the range, without using it."""
         if chunk.size:
             self._admit(chunk.rewards.min(), chunk.rewards.max())
-            _gather(self._n, self._means, self._squares, self._onward, *chunk)
+
+    def add(self, chunk: Chunk) -> None:
+        self.admit(chunk)
+        _gather(self._n, self._means, self._squares, self._onward, *chunk)
 
     def add_counts(self, counts: Counts) -> None:
         """Counts in the audit's own space."""
@@ -210,12 +214,13 @@ class Audit:
             lower, upper = 0.0 - upper, 0.0 - lower
         if space.objectives == 1:
             lower, upper = lower[:, 0], upper[:, 0]
+        gain = (lower[0], upper[0]) if lower.ndim > 1 else (float(lower[0]), float(upper[0]))
         return Certificate(
             confidence=1 - delta,
             transitions=self.transitions,
             geometry=norm.name,
             residual=largest_norm(norm, low.ravel(), high.ravel()),
-            gain_bounds=(lower[0], upper[0]) if average else None,
+            gain_bounds=gain if average else None,
             value_bounds=None if average else (lower, upper),
             policy_loss=loss,
             unvisited_pairs=int(unvisited.sum() + lacking.sum()),

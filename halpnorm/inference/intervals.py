@@ -9,7 +9,7 @@ uncorrelated however slowly the trajectory mixes. With π the policy, n the visi
     γ = 1    Var gain = Σ_j μ(j)² w(j),      on a recurrent class with stationary law μ
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
@@ -22,6 +22,7 @@ from halpnorm.models.exact import Solution
 from halpnorm.models.linear import System
 from halpnorm.models.markov import recurrent_classes, stationary_law
 from halpnorm.sources.counts import Empirical
+from halpnorm.sources.edges import Edges
 
 DENSE_STATES = 1500  # up to here N is formed; beyond, its rows' lengths are sampled
 PROBES = 32
@@ -36,6 +37,7 @@ class SamplingError:
     low: Floats
     high: Floats
     notes: list[str]
+    totals: "SamplingError | None" = None  # of the values, where γ = 1 and every episode ends
 
 
 def sampling_error(
@@ -46,65 +48,71 @@ def sampling_error(
     mdp, edges = empirical.mdp, empirical.counts.edges
     assert mdp is not None
     space, policy = mdp.space, policy_of(solution, target)
-    chain = mdp.chain(policy)
+    chain, notes = mdp.chain(policy), _caveats(empirical, policy, chosen=target is None)
 
-    def noise(moments: tuple[Ints, Floats, Floats]) -> Floats:
-        n, _, squares = moments
+    def noise(edges: Edges, onward: Floats) -> Floats:
+        n, _, squares = edges.moments(space.pairs, onward)
         return space.values(squares, (policy / np.maximum(n, 1)) ** 2)
 
-    own = noise(edges.moments(space.pairs, mdp.discount * solution.values))
-    if mdp.discount < 1:
-        estimate = solution.values
-        variance, sampled = _accumulate(chain, mdp.discount, own)
-    else:
-        estimate = solution.gain
-        # Outside the recurrent classes rewards do not count: only where the chain ends up does.
-        unpaid = edges._replace(means=0 * edges.means, squares=0 * edges.squares)
-        variance, sampled = _gain_variance(chain, own, noise(unpaid.moments(space.pairs, estimate)))
+    def interval(estimate: Floats, variance: Floats, sampled: bool) -> SamplingError:
+        error = np.sqrt(variance)
+        reach = error * (stdtrit(PROBES, level) if sampled else ndtri(level))
+        probed = [f"The standard errors are estimates from {PROBES} random probes."] * sampled
+        return SamplingError(error, estimate - reach, estimate + reach, notes + probed)
 
-    notes = ["The interval is asymptotic, and covers sampling error only."]
-    visits = empirical.counts.visits
-    few = int(((policy > 0) & (visits > 0) & (visits < FEW_VISITS)).sum())
-    if few:
+    own = noise(edges, mdp.discount * solution.values)
+    if mdp.discount < 1:
+        return interval(solution.values, *_accumulate(chain, mdp.discount, own))
+    classes = recurrent_classes(chain)
+    # Outside the recurrent classes rewards do not count: only where the chain ends up does.
+    unpaid = edges._replace(means=0 * edges.means, squares=0 * edges.squares)
+    routing = noise(unpaid, solution.gain)
+    of_gain = interval(solution.gain, *_gain_variance(chain, classes, own, routing))
+    if [members[0] for members in classes] != [space.terminal]:
+        return of_gain
+    totals = interval(solution.values, *_accumulate(_leaving(chain, classes), 1.0, own))
+    ended = "Every episode ends, so the gain is 0 and the values are expected totals."
+    return replace(of_gain, notes=[*totals.notes, ended], totals=totals)
+
+
+def _caveats(empirical: Empirical, policy: Floats, chosen: bool) -> list[str]:
+    space, visits = empirical.counts.space, empirical.counts.visits
+    notes = ["The interval is asymptotic."]
+    if few := int(((policy > 0) & (visits > 0) & (visits < FEW_VISITS)).sum()):
         notes.append(
             f"It may be too narrow: {few:,} of the policy's pairs had under {FEW_VISITS} visits."
         )
-    if target is None and space.pairs > len(space.states):
+    if chosen and space.pairs > len(space.states):
         notes.append("It is optimistic if actions nearly tie: the same data chose the policy.")
-    if sampled:
-        notes.append(
-            f"Standard errors come from {PROBES} random probes; the interval allows for that."
-        )
-    error = np.sqrt(variance)
-    reach = error * (stdtrit(PROBES, level) if sampled else ndtri(level))
-    return SamplingError(error, estimate - reach, estimate + reach, notes)
+    return notes
 
 
-def _gain_variance(chain: csr_array, own: Floats, routing: Floats) -> tuple[Floats, bool]:
+def _gain_variance(
+    chain: csr_array, classes: list[Ints], own: Floats, routing: Floats
+) -> tuple[Floats, bool]:
     """A transient state's gain is a mixture of the classes' gains, with uncertain weights."""
-    states = chain.shape[0]
-    classes = recurrent_classes(chain)
-    variance = np.zeros_like(own)
-    leader = np.full(states, -1)
+    sources = routing.copy()
     for members in classes:
         law = stationary_law(chain[members][:, members]) if len(members) > 1 else np.ones(1)
-        variance[members] = law**2 @ own[members]
-        leader[members] = members[0]
-    transient = leader < 0
+        sources[members] = 0
+        sources[members[0]] = law**2 @ own[members]
     if len(classes) == 1:
-        return np.full_like(own, variance[classes[0][0]]), False
-    if not transient.any():
-        return variance, False
-    # Send each class to its first state, which bears the class's variance once and then leaves.
-    leads = leader == np.arange(states)
-    recurrent = np.flatnonzero(~transient)
-    exits = np.where(leads, states, leader)[recurrent]
-    onward = csr_array(diags_array(transient * 1.0) @ chain)
+        return np.full_like(own, sources[classes[0][0]]), False
+    return _accumulate(_leaving(chain, classes), 1.0, sources)
+
+
+def _leaving(chain: csr_array, classes: list[Ints]) -> csr_array:
+    """Each class goes to its first state, and from there out to one added last state."""
+    states = chain.shape[0]
+    exits = np.full(states, -1)
+    for members in classes:
+        exits[members] = members[0]
+        exits[members[0]] = states
+    recurrent = np.flatnonzero(exits >= 0)
+    onward = csr_array(diags_array((exits < 0) * 1.0) @ chain)
     onward.resize(states + 1, states + 1)
-    onward += csr_array((np.ones(len(exits)), (recurrent, exits)), shape=onward.shape)
-    return _accumulate(
-        onward, 1.0, np.where(transient[:, None], routing, variance * leads[:, None])
-    )
+    jumps = np.ones(len(recurrent)), (recurrent, exits[recurrent])
+    return onward + csr_array(jumps, shape=onward.shape)
 
 
 def _accumulate(chain: csr_array, discount: float, noise: Floats) -> tuple[Floats, bool]:

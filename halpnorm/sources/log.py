@@ -70,13 +70,11 @@ class Log:
 
     def chunks(self) -> Iterator[Chunk]:
         """The kept rows, in order. The arrays may be the log's own: do not write to them."""
-        return _kept_rows(self._rows, self._kept)
+        return self.rows_of(self._kept)
 
-    def restrict(self, empirical: Empirical) -> "Log":
-        """The rows that `self.counts.empirical(...)` kept, in the space of its model."""
-        if empirical.counts.space is self.space:
-            return self
-        return Log(partial(_kept_rows, self.chunks, empirical), empirical.counts)
+    def rows_of(self, empirical: Empirical) -> Iterator[Chunk]:
+        """The rows that `self.recorded.empirical(...)` kept, in the space of its model."""
+        return _kept_rows(self._rows, empirical)
 
     def split(self, fraction: float = 0.5) -> tuple["Log", "Log"]:
         """The first `fraction` of the recorded rows and the rest, each pruned on its own.

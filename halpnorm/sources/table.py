@@ -1,10 +1,12 @@
 """A file or a data frame, loaded once into DuckDB and handed back as arrays of numbers."""
 
+import csv
 import glob
 import gzip
 import os
 import re
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -19,11 +21,12 @@ from halpnorm.arrays import Floats, Ints
 from halpnorm.errors import InputError
 from halpnorm.sources.columns import Columns, Names, fold
 
+SEPARATORS = ",;\t|"
 TITLE_LINES = 100
 
-# Row order and every row matter, so the parser stays strict and never guesses at comments.
-_CSV = """read_csv($path, header = false, all_varchar = true, null_padding = true,
-    parallel = false, quote = '"', escape = '"', comment = '', skip = 0, hive_partitioning = false)"""
+_CSV = """read_csv($path, auto_detect = false, delim = $separator, columns = $columns,
+    header = true, quote = '"', escape = '"', null_padding = true, parallel = false,
+    hive_partitioning = false)"""
 _PARQUET = "read_parquet($path, hive_partitioning = false)"
 
 
@@ -59,15 +62,19 @@ def open_table(source: Any, names: Names) -> Iterator["Table"]:
                 path = glob.escape(str(Path(name).resolve(strict=True)))
                 yield Table(connection, _PARQUET, {"path": path}, names)
             else:
-                _copy_text(Path(name), folder / "log.csv", str(names["state"] or "state"))
-                yield Table(connection, _CSV, {"path": str(folder / "log.csv")}, names)
+                copy = folder / "log.csv"
+                header, separator = _copy_text(Path(name), copy, str(names["state"] or "state"))
+                header.append("")  # catches a row's first surplus cell
+                columns = {f"column{place}": "VARCHAR" for place in range(len(header))}
+                dialect = {"path": str(copy), "separator": separator, "columns": columns}
+                yield Table(connection, _CSV, dialect, names, header)
     except UnicodeDecodeError as error:
         raise InputError(
             f"Cannot read {name}: it is not UTF-8 text. Save it as CSV UTF-8 or as .parquet."
         ) from error
     except duckdb.Error as error:
         raise InputError(f"Cannot read {name}: {_cause(error)}") from error
-    except (OSError, EOFError) as error:
+    except (OSError, EOFError, zlib.error, csv.Error) as error:
         raise InputError(
             f"Cannot read {name}: {getattr(error, 'strerror', 0) or error}."
         ) from error
@@ -75,22 +82,34 @@ def open_table(source: Any, names: Names) -> Iterator["Table"]:
         raise InputError(f"In {name}: {error}") from None
 
 
-def _copy_text(path: Path, copy: Path, state: str) -> None:
-    """From the header on, with one kind of line end: DuckDB's strict parser takes no mixture."""
+def _copy_text(path: Path, copy: Path, state: str) -> tuple[list[str], str]:
+    """Copy from the line that names the state column on, and return its cells and its separator.
+
+    Python reads the text because DuckDB's strict parser refuses mixed line ends, and its lax one
+    drops surplus cells in silence. One ragged row also makes it guess the wrong dialect.
+    """
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig") as text, copy.open("w", encoding="utf-8") as out:
         top = list(islice(text, TITLE_LINES))
         if not "".join(top).strip():
             raise InputError("The file is empty.")
-        is_header = [fold(state) in map(fold, re.split(r"[,;|\t]", line)) for line in top]
-        out.writelines(top[np.argmax(is_header) :])
+        headers = (
+            (number, separator)
+            for number, line in enumerate(top)
+            for separator in SEPARATORS
+            if separator in line and fold(state) in map(fold, line.split(separator))
+        )
+        number, separator = next(headers, (0, max(SEPARATORS, key=top[0].count)))
+        header = next(csv.reader(top[number:], delimiter=separator, skipinitialspace=True))
+        out.writelines(top[number:])
         shutil.copyfileobj(text, out, 1 << 20)
+        # An overlong last row proves that the end was reached: an open quote can hide the rest.
+        out.write(f"\n{separator * len(header)}end\n")
+    return header, separator
 
 
 def _cause(error: duckdb.Error) -> str:
     """DuckDB's message, without its advice on options that our caller cannot set."""
-    if "when sniffing" in str(error):
-        return "its rows do not split into columns. Look for a quotation mark that is never closed."
     cause = re.split(r"\n\s*(?:Possible|LINE )", str(error))[0].split("Error: ", 1)[-1]
     return "; ".join(filter(None, cause.splitlines()))[:400]
 
@@ -102,16 +121,14 @@ class Table:
         self,
         connection: duckdb.DuckDBPyConnection,
         relation: str,
-        parameters: dict[str, str],
+        parameters: dict[str, Any],
         names: Names,
+        header: list[str] | None = None,
     ) -> None:
         self._run = connection.execute
-        self.is_text = relation == _CSV
-        top = self._run(f"FROM {relation} LIMIT {int(self.is_text)}", parameters)
-        if self.is_text:
-            header = [cell or "" for cell in top.fetchall()[0]]
-        else:
-            header = [column[0] for column in top.description]
+        self.is_text = header is not None
+        if header is None:
+            header = [c[0] for c in self._run(f"FROM {relation} LIMIT 0", parameters).description]
         self.columns = Columns(header, names)
         self.rewards = [f"reward_{j}" for j in range(len(self.columns.rewards))]
         places = self.columns.labels | dict(zip(self.rewards, self.columns.rewards, strict=True))
@@ -119,26 +136,18 @@ class Table:
         cells = [f"#{place + 1}::VARCHAR AS {role}" for role, place in places.items()]
         beyond = [f"#{p + 1}" for p in range(len(header)) if not "".join(header[p:]).strip()]
         cells.append(f"trim(concat({', '.join([*beyond, 'NULL'])})) <> '' AS overlong")
-        self._run(
-            f"CREATE TABLE cells AS SELECT {', '.join(cells)} FROM {relation} "
-            f"OFFSET {int(self.is_text)}",
-            parameters,
-        )
+        self._run(f"CREATE TABLE cells AS SELECT {', '.join(cells)} FROM {relation}", parameters)
         self.rows: int = self._run("SELECT count(*) FROM cells").fetchall()[0][0]
+        if self.is_text:
+            self._check_end()
         if self.rows == 0:
             raise InputError("There is a header, but no row of data.")
-        if (row := self._first("overlong")) is not None:
-            raise InputError(
-                f"Data row {row + 1:,} has more cells than the header. "
-                "Put quotation marks around a cell that holds the separator."
-            )
         self._numbers = [self._number(column) for column in self.rewards]
 
     def spellings(self, role: str) -> list[str]:
-        """The column's distinct cells, in the order of their codes. Call it once, before `codes`."""
-        self._run(
-            f"CREATE TYPE {role}_cell AS ENUM (SELECT DISTINCT coalesce({role}, '') FROM cells)"
-        )
+        """The column's distinct cells, in the order of their codes. Call it once, first."""
+        distinct = f"SELECT DISTINCT coalesce({role}, '') FROM cells"
+        self._run(f"CREATE TYPE {role}_cell AS ENUM ({distinct})")
         return self._run(f"SELECT enum_range(NULL::{role}_cell)").fetchall()[0][0]
 
     def distinct(self, roles: list[str]) -> dict[str, Ints]:
@@ -162,16 +171,28 @@ class Table:
     def first_row(self, role: str, spelling: str) -> int:
         return self._first(f"{role} = ?", spelling) or 0
 
+    def _check_end(self) -> None:
+        """The one overlong row must be the one that `_copy_text` added."""
+        row = self._first("overlong")
+        if row is None:
+            raise InputError(f"Data row {self.rows + 1:,} opens a quotation and never closes it.")
+        if row < self.rows - 1:
+            raise InputError(
+                f"Data row {row + 1:,} has more cells than the header. "
+                "Put quotation marks around a cell that holds the separator."
+            )
+        self._run("DELETE FROM cells WHERE overlong")
+        self.rows -= 1
+
     def _arrays(self, query: str) -> dict[str, Any]:
         return self._run(query).fetchnumpy()
 
     def _first(self, condition: str, *parameters: str) -> int | None:
-        return self._run(f"SELECT min(rowid) FROM cells WHERE {condition}", parameters).fetchall()[
-            0
-        ][0]
+        query = f"SELECT min(rowid) FROM cells WHERE {condition}"
+        return self._run(query, parameters).fetchall()[0][0]
 
     def _number(self, column: str) -> str:
-        """SQL for a column's numbers. A comma is a decimal mark only where it can be nothing else."""
+        """SQL for the numbers. A comma marks decimals only where it can mean nothing else."""
         text = f"replace({column}, '−', '-')"
         has_comma = f"contains({column}, ',')"
         if (row := self._first(has_comma)) is not None:
