@@ -205,7 +205,8 @@ class Table:
                     "with a decimal point and no thousands separator."
                 )
             text = f"replace({text}, ',', '.')"
-        return f"coalesce(TRY_CAST({text} AS DOUBLE), 'NaN'::DOUBLE)"
+        flag = f"CASE lower({column}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"
+        return f"coalesce(TRY_CAST({text} AS DOUBLE), {flag}, 'NaN'::DOUBLE)"
 
 
 def _codes(roles: list[str]) -> str:
