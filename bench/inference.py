@@ -91,7 +91,7 @@ def certificates(runs, size=200_000):
 def stopping(runs):
     """Run until the certificate meets a tolerance: the stop depends on the data."""
     rows = []
-    for name, tol in (CYCLES[0], 0.1), (CYCLES[2], 0.1), (CYCLES[3], 0.5):
+    for name, tol in (CYCLES[0], 0.1), (CYCLES[3], 0.5):
         mdp, records = hn.problem(name), []
         best = hn.solve(mdp).gain
         for seed in range(runs):
@@ -113,7 +113,7 @@ def scale(_):
             hn.simulate("cycle-control-fast", size).write(path)
         for size in 10**6, 10**7:
             command = [sys.executable, "-c", READ_AND_SOLVE, paths[10**4], paths[size]]
-            reply = subprocess.run(command, check=True, capture_output=True)
+            reply = subprocess.run(command, check=True, stdout=subprocess.PIPE)
             rows.append([f"{size:,}", *json.loads(reply.stdout)])
     rows.append(["ratio", *np.divide(rows[1][1:], rows[0][1:])])
     header = ["CSV rows", "read (s)", "page-restart (s)", "both (s)", "peak memory (MB)"]

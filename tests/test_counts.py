@@ -59,11 +59,12 @@ def test_pruning_reaches_the_fixed_point_of_the_plain_rule(steps, min_count, eva
     assert empirical.pairs.tolist() == sorted({pair for pair, _ in kept})
     assert kept == [
         (empirical.pairs[pair], empirical.states[successor])
-        for chunk in log.rows_of(empirical)
+        for chunk in log.restrict(empirical).chunks()
         for pair, successor, _ in zip(*chunk, strict=True)
     ]
     assert (empirical.mdp is None) == (not kept)
     if kept:
+        assert log.restrict(empirical).space is empirical.mdp.space
         assert empirical.mdp.transitions.sum(axis=1) == pytest.approx(1)
 
 

@@ -73,8 +73,12 @@ class Log:
         return self.rows_of(self._kept)
 
     def rows_of(self, empirical: Empirical) -> Iterator[Chunk]:
-        """The rows that `self.recorded.empirical(...)` kept, in the space of its model."""
-        return _kept_rows(self._rows, empirical)
+        """The rows that `counts.empirical` or `recorded.empirical` kept, in its model's space."""
+        return _kept_rows(self.chunks if empirical.source is self.counts else self._rows, empirical)
+
+    def restrict(self, empirical: Empirical) -> "Log":
+        """Those rows, as a log of their own."""
+        return Log(partial(self.rows_of, empirical), empirical.counts)
 
     def split(self, fraction: float = 0.5) -> tuple["Log", "Log"]:
         """The first `fraction` of the recorded rows and the rest, each pruned on its own.
