@@ -38,6 +38,12 @@ def test_buses_are_not_joined_when_next_state_is_absent(bus_csv):
     assert hn.solve(log).gain < -0.16
 
 
+def test_a_trap_that_pruning_creates_is_reported(bus_csv):
+    evidence = hn.solve(hn.read_log(bus_csv), min_count=3).evidence
+    assert evidence.trimmed_pairs == [("71", "keep")]
+    assert "stays for ever in {'71'}, on the strength of 3 transitions" in evidence.warnings[-1]
+
+
 def test_the_rain_log(rain_csv):
     result = hn.solve(hn.read_log(rain_csv))
     assert result.gain == pytest.approx(0.499113, abs=5e-7)
@@ -65,6 +71,7 @@ def test_a_self_loop_seen_once_gets_a_warning_and_min_count_removes_it():
     assert evidence.unseen_pairs == [("a", "stay")]
     assert evidence.logged_gain == pytest.approx(14 / 11)
     careful = hn.solve(log, min_count=3)
+    assert careful.evidence.logged_gain == evidence.logged_gain
     assert (careful.gain, careful.evidence.warnings) == (pytest.approx(0.5), [])
 
 
@@ -95,7 +102,7 @@ def test_separate_classes_and_broken_links_are_reported():
     evidence = hn.solve(hn.read_log(frame.assign(next_state=frame.state))).evidence
     assert [group.gain for group in evidence.recurrent_classes] == pytest.approx([1, 0])
     assert "row 3 leads to 'a', but row 4 is in 'b'" in evidence.warnings[0]
-    assert "depends on the starting state" in evidence.warnings[1]
+    assert "depends on the starting state" in evidence.warnings[-1]
 
 
 def test_episodes_that_end_get_their_totals():

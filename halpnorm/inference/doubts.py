@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from halpnorm.inference.evidence import Evidence
 
 THIN = 2  # an answer that needs a pair seen this often or less gets a warning
+FEW_VISITS = 30
 
 
 def warnings_about(evidence: Evidence) -> Iterable[str]:
@@ -47,7 +48,25 @@ def warnings_about(evidence: Evidence) -> Iterable[str]:
         others = f", and on {_many(more, 'more pair')} seen once or twice" if more else ""
         yield (
             f"The policy rests on {seen} of state {state!r}, action {action!r}{others}. "
-            f"min_count={THIN + 1} leaves such pairs out."
+            f"See whether the answer survives min_count={THIN + 1}."
+        )
+    if evidence.trimmed_pairs:
+        state, action = evidence.trimmed_pairs[0]
+        more = len(evidence.trimmed_pairs) - 1
+        yield (
+            f"Pruning biases the answer: the policy uses state {state!r}, action {action!r}"
+            f"{f' and {more:,} more like it' if more else ''}, which often led to a pruned state "
+            "and is now taken never to."
+        )
+    traps = [
+        group
+        for group in evidence.recurrent_classes
+        if 0 < group.visits < FEW_VISITS and len(group.states) < evidence.states
+    ]
+    if traps:
+        yield (
+            f"The policy stays for ever in {{{_some(traps[0].states)}}}, on the strength of "
+            f"{_many(traps[0].visits, 'transition')}. The record may simply end there."
         )
     gains = {str(group.gain) for group in evidence.recurrent_classes}
     if len(gains) > 1:

@@ -17,6 +17,7 @@ from halpnorm.sources.counts import Empirical
 from halpnorm.sources.labels import match
 from halpnorm.sources.log import BrokenLink, Log
 
+TRIMMED = 0.05  # a pair that loses this share of its transitions to pruning is reported
 LISTED = 1000  # lists of pairs stop here, since states × actions can dwarf the log
 
 Figure = float | list[float]  # a number for each objective
@@ -29,7 +30,8 @@ class RecurrentClass:
 
     states: list[str]
     gain: Figure | None  # None when discounted
-    fewest_visits: int | None  # among the pairs that the policy uses; None for the terminal state
+    visits: int  # to the pairs that the policy uses
+    fewest_visits: int | None  # to any one of them; None for the terminal state
 
 
 @dataclass
@@ -59,6 +61,7 @@ class Evidence:
     logged_value: Figure | None = None
     visits: dict[str, dict[str, int]] = field(default_factory=dict)  # of the policy's actions
     thin_pairs: list[Pair] = field(default_factory=list)  # that the answer rests on
+    trimmed_pairs: list[Pair] = field(default_factory=list)  # likewise, and biased by pruning
     recurrent_classes: list[RecurrentClass] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -76,14 +79,16 @@ def gather(
     empirical: Empirical, solution: Solution | None, target: Floats | None, log: Log | None = None
 ) -> Evidence:
     """`solution` and `target` belong to `empirical.mdp`; `log` is the one that was counted."""
-    evidence = _coverage(empirical, log)
+    evidence, logged = _coverage(empirical, log)
     if empirical.mdp is not None and solution is not None:
-        _add_policy(evidence, empirical, solution, policy_of(solution, target))
+        _add_policy(evidence, empirical, solution, policy_of(solution, target), logged)
+        _add_figures(evidence, empirical, solution)
     evidence.warnings = list(warnings_about(evidence))
     return evidence
 
 
-def _coverage(empirical: Empirical, log: Log | None) -> Evidence:
+def _coverage(empirical: Empirical, log: Log | None) -> tuple[Evidence, Ints]:
+    """Also returns the visits to each of the model's pairs before any pruning."""
     recorded = empirical.source if log is None else log.recorded
     space, kept, visits = recorded.space, empirical.counts, recorded.visits
     pair_index, state_index = match(kept.space, space)
@@ -99,7 +104,7 @@ def _coverage(empirical: Empirical, log: Log | None) -> Evidence:
     unseen_count, unseen = _unseen(space, kept_states, visits > 0, any_action=log is not None)
     edges = recorded.edges
     mean = edges.n @ edges.means / recorded.transitions if recorded.transitions else None
-    return Evidence(
+    evidence = Evidence(
         transitions=kept.transitions,
         dropped_transitions=recorded.transitions - kept.transitions,
         states=len(kept.space.states),
@@ -117,6 +122,7 @@ def _coverage(empirical: Empirical, log: Log | None) -> Evidence:
         broken_examples=[] if log is None else list(log.broken_examples),
         mean_reward=None if mean is None else _figure(space, mean),
     )
+    return evidence, visits[pair_index]
 
 
 def _unseen(space: Space, states: Mask, seen: Mask, any_action: bool) -> tuple[int, list[Pair]]:
@@ -137,7 +143,7 @@ def _unseen(space: Space, states: Mask, seen: Mask, any_action: bool) -> tuple[i
 
 
 def _add_policy(
-    evidence: Evidence, empirical: Empirical, solution: Solution, policy: Floats
+    evidence: Evidence, empirical: Empirical, solution: Solution, policy: Floats, logged: Ints
 ) -> None:
     mdp, visits = empirical.mdp, empirical.counts.visits
     assert mdp is not None
@@ -152,23 +158,36 @@ def _add_policy(
     chain = mdp.chain(policy)
     matters = _reachable(chain, mdp.start)
     fewest = np.minimum.reduceat(np.where(used, visits, np.inf), space.starts[:-1])
+    own = np.add.reduceat(visits * used, space.starts[:-1])
     for states in recurrent_classes(chain):
         matters[states] = True
         gain = _figure(space, solution.gain[states[0]]) if average else None
         least = None if states[0] == space.terminal else int(fewest[states].min())
-        evidence.recurrent_classes.append(RecurrentClass(_states(space, states), gain, least))
-    thin = np.flatnonzero(used & matters[space.pair_state] & (visits <= THIN))
+        group = RecurrentClass(_states(space, states), gain, int(own[states].sum()), least)
+        evidence.recurrent_classes.append(group)
+    needed = used & matters[space.pair_state]
+    thin = np.flatnonzero(needed & (visits <= THIN))
     evidence.thin_pairs = _pairs(space, thin[np.argsort(visits[thin], kind="stable")])
+    trimmed = needed & (logged - visits >= TRIMMED * logged)
+    evidence.trimmed_pairs = _pairs(space, np.flatnonzero(trimmed))
 
-    weights = np.maximum(visits, 1)  # the terminal pair has none
-    logged = solve_exactly(mdp, weights / np.bincount(space.pair_state, weights)[space.pair_state])
-    evidence.start = str(space.states[mdp.start])
-    if average:
-        evidence.gain = _figure(space, solution.gain[mdp.start])
-        evidence.logged_gain = _figure(space, logged.gain[mdp.start])
-    if not average or space.terminal is not None:
-        evidence.value = _figure(space, solution.values[mdp.start])
-        evidence.logged_value = _figure(space, logged.values[mdp.start])
+
+def _add_figures(evidence: Evidence, empirical: Empirical, solution: Solution) -> None:
+    """The logged policy is judged on all the data: min_count must not hide what it did."""
+    whole = empirical.source.empirical()
+    assert empirical.mdp is not None and whole.mdp is not None
+    space, start = whole.mdp.space, empirical.mdp.start
+    same_start = np.searchsorted(whole.states, empirical.states[start])
+    weights = np.maximum(whole.counts.visits, 1)  # the terminal pair has none
+    frequencies = weights / np.bincount(space.pair_state, weights)[space.pair_state]
+    logged = solve_exactly(whole.mdp, frequencies)
+    evidence.start = str(empirical.mdp.space.states[start])
+    if space.discount == 1:
+        evidence.gain = _figure(space, solution.gain[start])
+        evidence.logged_gain = _figure(space, logged.gain[same_start])
+    if space.discount < 1 or space.terminal is not None:
+        evidence.value = _figure(space, solution.values[start])
+        evidence.logged_value = _figure(space, logged.values[same_start])
 
 
 def _reachable(chain: csr_array, start: int) -> Mask:

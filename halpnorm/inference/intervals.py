@@ -17,6 +17,7 @@ from scipy.special import ndtri, stdtrit
 
 from halpnorm.arrays import Floats, Ints
 from halpnorm.errors import between
+from halpnorm.inference.doubts import FEW_VISITS
 from halpnorm.inference.evidence import policy_of
 from halpnorm.models.exact import Solution
 from halpnorm.models.linear import System
@@ -26,7 +27,6 @@ from halpnorm.sources.edges import Edges
 
 DENSE_STATES = 1500  # up to here N is formed; beyond, its rows' lengths are sampled
 PROBES = 32
-FEW_VISITS = 30
 
 
 @dataclass(frozen=True)

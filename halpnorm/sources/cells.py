@@ -40,6 +40,13 @@ def read_labels(table: Table, roles: list[str], limit: int) -> tuple[list[str], 
     }
 
 
+def read_episodes(table: Table) -> Ints:
+    """A number for each code. Episodes can be many, and need neither labels nor an order."""
+    numbers = {"": EMPTY}
+    cells = table.spellings("episode")
+    return np.array([numbers.setdefault(cell.strip(), len(numbers) - 1) for cell in cells])
+
+
 def read_flags(table: Table, role: str) -> Ints:
     """1, 0 or EMPTY for each code."""
     cells = table.spellings(role)

@@ -7,10 +7,10 @@ import numpy as np
 
 from halpnorm.arrays import Floats, Ints, Mask
 from halpnorm.errors import InputError
-from halpnorm.limits import MAX_ACTIONS, MAX_EDGES, MAX_STATES
+from halpnorm.limits import MAX_ACTIONS, MAX_STATES
 from halpnorm.models.space import Space
 from halpnorm.models.validation import discount_factor
-from halpnorm.sources.cells import EMPTY, read_flags, read_labels
+from halpnorm.sources.cells import EMPTY, read_episodes, read_flags, read_labels
 from halpnorm.sources.chunk import Chunk
 from halpnorm.sources.counts import Counts
 from halpnorm.sources.log import BrokenLink, Log
@@ -76,13 +76,15 @@ class _Decoder:
         if not states:
             raise InputError("The state column is empty.")
         actions, by_action = read_labels(table, ["action"], MAX_ACTIONS)
-        episodes, by_episode = read_labels(table, ["episode"], MAX_EDGES)
-        self._meaning |= by_action | by_episode
+        self._meaning |= by_action
+        if "episode" in table.columns.labels:
+            self._meaning["episode"] = read_episodes(table)
         for role in table.columns.labels.keys() & {"terminated", "truncated"}:
             self._meaning[role] = read_flags(table, role)
+        table.encode()
         self.space, self._keys = self._space(states, actions or ["none"], discount)
         # The state and the number of the earliest row so far, in each episode.
-        self._ahead = np.full((2, len(episodes) + 1), EMPTY)
+        self._ahead = np.full((2, len(self._meaning.get("episode", ())) + 1), EMPTY)
         self.broken = 0
         self.examples: list[BrokenLink] = []
         self.fault: tuple[int, str] | None = None  # the first in the file

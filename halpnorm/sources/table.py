@@ -43,7 +43,12 @@ def database() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
         }
         with duckdb.connect(config=settings) as connection:
             connection.execute("SET enable_progress_bar = false")
-            yield connection, Path(folder)
+            try:
+                yield connection, Path(folder)
+            except RuntimeError as error:  # how DuckDB reports Ctrl-C
+                if str(error) == "Query interrupted":
+                    raise KeyboardInterrupt from None
+                raise
 
 
 @contextmanager
@@ -142,7 +147,6 @@ class Table:
             self._check_end()
         if self.rows == 0:
             raise InputError("There is a header, but no row of data.")
-        self._numbers = [self._number(column) for column in self.rewards]
 
     def spellings(self, role: str) -> list[str]:
         """The column's distinct cells, in the order of their codes. Call it once, first."""
@@ -150,19 +154,19 @@ class Table:
         self._run(f"CREATE TYPE {role}_cell AS ENUM ({distinct})")
         return self._run(f"SELECT enum_range(NULL::{role}_cell)").fetchall()[0][0]
 
+    def encode(self) -> None:
+        """Turn every row into numbers, in one query, once each column's spellings are known."""
+        codes = [f"enum_code(coalesce({r}, '')::{r}_cell) AS {r}" for r in self.columns.labels]
+        codes += [f"{self._number(column)} AS {column}" for column in self.rewards]
+        self._run(f"CREATE TABLE codes AS SELECT {', '.join(codes)} FROM cells")
+
     def distinct(self, roles: list[str]) -> dict[str, Ints]:
         """The combinations of codes that occur."""
-        return self._arrays(f"SELECT DISTINCT {_codes(roles)} FROM cells")
+        return self._arrays(f"SELECT DISTINCT {', '.join(roles)} FROM codes")
 
     def codes(self, start: int, stop: int) -> tuple[dict[str, Ints], Floats]:
         """A stretch of rows: each label's code, and the rewards, with NaN for what is no number."""
-        numbers = [
-            f"{sql} AS {name}" for sql, name in zip(self._numbers, self.rewards, strict=True)
-        ]
-        arrays = self._arrays(
-            f"SELECT {_codes(list(self.columns.labels))}, {', '.join(numbers)} FROM cells "
-            f"WHERE rowid >= {start} AND rowid < {stop}"
-        )
+        arrays = self._arrays(f"FROM codes WHERE rowid >= {start} AND rowid < {stop}")
         return arrays, np.column_stack([arrays.pop(name) for name in self.rewards])
 
     def cell(self, column: str, row: int) -> str:
@@ -207,7 +211,3 @@ class Table:
             text = f"replace({text}, ',', '.')"
         flag = f"CASE lower({column}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"
         return f"coalesce(TRY_CAST({text} AS DOUBLE), {flag}, 'NaN'::DOUBLE)"
-
-
-def _codes(roles: list[str]) -> str:
-    return ", ".join(f"enum_code(coalesce({r}, '')::{r}_cell)::BIGINT AS {r}" for r in roles)
