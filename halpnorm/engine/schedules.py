@@ -43,7 +43,7 @@ class Restarts(NamedTuple):
     """
 
     shortest: float
-    pace: float = 0.5
+    pace: float = 1.0
     fall: float = 0.4
     growth: float = 1.25
     caution: float = 1.0

@@ -67,6 +67,10 @@ class Operator(Problem):
     def chain(self) -> csr_array:
         return self.mdp.transitions
 
+    @property
+    def return_time(self) -> float:
+        return float(1 / self.law.min())
+
     @cached_property
     def cover_time(self) -> float:
         return cover_time(self.chain, self.law)

@@ -46,8 +46,13 @@ class Problem(ABC):
 
     @property
     @abstractmethod
+    def return_time(self) -> float:
+        """The mean time between visits to the rarest pair or state."""
+
+    @property
+    @abstractmethod
     def cover_time(self) -> float:
-        """The unit in which default block lengths are measured."""
+        """The return time, lengthened for visits that come in clumps."""
 
 
 def require_irreducible(chain: csr_array, labels: Labels, what: str) -> None:

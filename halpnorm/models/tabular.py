@@ -30,6 +30,7 @@ def target_of(space: Space, policy: Any) -> Floats | None:
 
 
 def default_geometry(space: Space) -> str:
+    """Where the gain is not known beforehand."""
     if space.objectives > 1:
         return "block-sup"
     return "span" if space.discount == 1 else "sup"
@@ -55,7 +56,9 @@ class Tabular(Problem):
         self.anchor = np.zeros(self.dim)
         self._state_chain = self.mdp.chain(self.behavior)
         require_irreducible(self._state_chain, self.space.states, "The behaviour chain")
-        self.geometry = "euclidean" if self._doubly_stochastic() else default_geometry(self.space)
+        self.geometry = "block-sup" if self.block > 1 else "sup"
+        if self._doubly_stochastic():
+            self.geometry = "euclidean"
 
     def _doubly_stochastic(self) -> bool:
         if self.space.pairs > len(self.space.states) or self.block > 1:
@@ -86,6 +89,10 @@ class Tabular(Problem):
     @cached_property
     def pair_law(self) -> Floats:
         return self._state_law[self.space.pair_state] * self.behavior
+
+    @property
+    def return_time(self) -> float:
+        return float(1 / self.pair_law.min())
 
     @cached_property
     def cover_time(self) -> float:

@@ -1,4 +1,7 @@
-"""Every method that samples, by name. A new estimator is a function here and a line in METHODS."""
+"""Every method that samples, by name. A new estimator is a function here and a line in METHODS.
+
+The default constants are heuristics, in units that the chain sets. bench/tune.py checks them.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -33,6 +36,10 @@ class Unmodelled(NamedTuple):
     @property
     def dim(self) -> int:
         return self.space.dim
+
+    @property
+    def return_time(self) -> float:
+        return self.space.pairs
 
     @property
     def cover_time(self) -> float:
@@ -72,7 +79,7 @@ def prepare(task: Task, norm: Norm, settings: Settings) -> Prepared:
 
 
 def block(task: Task, norm: Norm, settings: Settings) -> Halpern:
-    lengths = Polynomial(shortest=4 * task.cover_time, c1=0.001, power=2.0)
+    lengths = Polynomial(_shortest(task), c1=2e-6 * task.return_time**1.5, power=2.0)
     if settings.schedule == "fixed-target":
         raise InputError("schedule='fixed-target' is for page, not block.")
     if settings.schedule == "theory":
@@ -81,7 +88,8 @@ def block(task: Task, norm: Norm, settings: Settings) -> Halpern:
 
 
 def page(task: Task, norm: Norm, settings: Settings) -> Halpern:
-    lengths = Polynomial(shortest=4 * task.cover_time, c1=0.01, c2=0.001, c3=0.001)
+    c1 = 2.5e-5 * task.return_time**1.5
+    lengths = Polynomial(_shortest(task), c1, c2=c1 / 10, c3=c1 / 10)
     if settings.schedule == "theory":
         lengths = _theory(task, norm, power=1.5)
     lengths = _adjusted(lengths, settings)
@@ -107,15 +115,17 @@ def page_restart(task: Task, norm: Norm, settings: Settings) -> Halpern:
 
 def krasnoselskii_mann(task: Task, norm: Norm, settings: Settings) -> Halpern:
     """x ← (x + v)/2, with no anchor, on fresh blocks that grow."""
-    lengths = _adjusted(Polynomial(shortest=4 * task.cover_time, c1=1.0, power=1.0), settings)
+    lengths = _adjusted(
+        Polynomial(_shortest(task), c1=0.02 * task.return_time**1.5, power=1.0), settings
+    )
     return replace(
         _halpern(task, norm, settings, lengths.schedule("always")), eta=0.5, anchored=False
     )
 
 
 class _StepSizes(NamedTuple):
-    horizon: float = 16.0
-    gain_rate: float = 1.0
+    horizon: float = 8.0
+    gain_rate: float = 3.0
 
 
 def q_learning(task: Task, norm: Norm, settings: Settings) -> QLearning:
@@ -140,6 +150,11 @@ METHODS: dict[str, Callable[[Task, Norm, Settings], Prepared]] = {
     "q-learning": q_learning,
     "km": krasnoselskii_mann,
 }
+
+
+def _shortest(task: Task) -> float:
+    """A shorter weighted block is an expansive map in some coordinate, and runs diverge."""
+    return (1 + math.log(task.dim)) * task.cover_time
 
 
 def _tabular(task: Task, settings: Settings) -> Tabular | Unmodelled:
