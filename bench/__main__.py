@@ -23,7 +23,7 @@ def main() -> None:
     for group in groups:
         for row in import_module(f"bench.speed.{group}").rows():
             print(row, flush=True)
-            agreed &= row.agree is not False
+            agreed &= row.agree is None or bool(row.agree)
     sys.exit(0 if agreed else "Some answers differ, so their timings mean nothing.")
 
 

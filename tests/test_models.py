@@ -60,6 +60,7 @@ def test_rewards_by_state_and_by_successor():
         ({"P": coo_array((10**9, 10**9))}, "number of states .* past the limit"),
         ({"R": changed(R, (0, 1), np.nan)}, "R is nan at state 'low', action 'mend'"),
         ({"R": changed(R, (0, 1), np.inf)}, "R is inf"),
+        ({"R": changed(R, (0, 1), -1e308)}, "or -inf for an unavailable action"),
         ({"R": changed(R, 1, -np.inf)}, "State 'high' has no available action"),
         ({"R": R.T}, "pass R.T"),
         ({"R": np.zeros((2, 3, 4))}, "objectives=4"),

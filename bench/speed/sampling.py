@@ -1,6 +1,7 @@
 """`solve` with PAGE, sampling included, beside QuantEcon only drawing states. Per transition."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from quantecon import MarkovChain
@@ -17,21 +18,29 @@ PEER = "QuantEcon `simulate_indices`"
 def rows() -> Iterator[Row]:
     cycle, garnet = hn.problem("cycle-control-slow"), hn.problem("garnet", states=10**5)
     other, plausible = only_drawing(cycle, dense=True)
-    ours, right = zip(*(page(cycle, seed) for seed in range(5)), strict=True)
-    yield Row("PAGE, 8 states", PEER, min(ours), other, 4, plausible and all(right), "ns")
+    costs, residual, bracketed = page(cycle, seeds=5)
+    work = f"PAGE, 8 states, to residual {residual:.2g}"
+    yield Row(work, PEER, min(costs), other, 4, plausible and bracketed, "ns")
 
     other, plausible = only_drawing(garnet, dense=False)
-    ours, right = zip(*(page(garnet, seed) for seed in range(8)), strict=True)
-    agree = plausible and all(right)
-    yield Row("PAGE, Garnet 10^5, one run", PEER, min(ours), other, 1, agree, "ns")
-    yield Row("PAGE, Garnet 10^5, 8 seeds", PEER, np.mean(ours), other, 2, agree, "ns")
+    costs, residual, bracketed = page(garnet, seeds=8)
+    work, agree = f"PAGE, Garnet 10^5, to residual {residual:.2g}", plausible and bracketed
+    yield Row(f"{work}, one run", PEER, min(costs), other, 1, agree, "ns")
+    yield Row(f"{work}, 8 seeds", PEER, np.mean(costs), other, 2, agree, "ns")
 
 
-def page(mdp: hn.MDP, seed: int) -> tuple[float, bool]:
-    """Nanoseconds a transition, and whether the run gained ground and found the gain."""
-    seconds, result = timed(lambda: hn.solve(mdp, method="page", budget=BUDGET, seed=seed))
-    right = result.normalized_residual < 1 and abs(result.gain - hn.solve(mdp).gain) < 0.05
-    return 1e9 * seconds / result.transitions, right
+def page(mdp: hn.MDP, seeds: int) -> tuple[list[float], float, bool]:
+    """Nanoseconds a transition for each seed, the worst normalised residual, and a check.
+
+    The check is that each run improved on its start, and that its bounds hold the exact gain.
+    """
+    gain, costs, residual, bracketed = hn.solve(mdp).gain, [], 0.0, True
+    for seed in range(seeds):
+        seconds, result = timed(partial(hn.solve, mdp, method="page", budget=BUDGET, seed=seed))
+        costs.append(1e9 * seconds / result.transitions)
+        residual = max(residual, result.normalized_residual)
+        bracketed &= bool(result.gain_bounds[0] <= gain <= result.gain_bounds[1])
+    return costs, residual, bracketed and residual < 1
 
 
 def only_drawing(mdp: hn.MDP, dense: bool) -> tuple[float, bool]:
@@ -41,4 +50,5 @@ def only_drawing(mdp: hn.MDP, dense: bool) -> tuple[float, bool]:
     chain = MarkovChain(P.toarray() if dense else P)
     run = fastest(lambda: chain.simulate_indices(DRAWS, init=0, random_state=0))
     earned = mdp.space.values(mdp.rewards[:, 0], uniform)[run.answer].mean()
-    return 1e9 * run.seconds / DRAWS, abs(earned - hn.solve(mdp, policy="uniform").gain) < 0.005
+    error = abs(earned - hn.solve(mdp, policy="uniform").gain)
+    return 1e9 * run.seconds / DRAWS, bool(error < 0.005)
