@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 from halpnorm.arrays import Floats, Indices
 from halpnorm.engine.contract import (
@@ -21,13 +21,14 @@ from halpnorm.models.space import Space
 
 # The tally's columns, after FRESH, CHANGE and VISITS: the coordinate's latest transition.
 _LAST_REWARD, _LAST_SUCCESSOR = 3, 4
+_COLUMNS = 5
 
 CERTAIN = 1e30  # the weight of a coordinate that is known without data
 
 
 def _tabular_workspace(space: Space, target: Floats | None) -> Workspace:
     return Workspace(
-        tally=np.zeros((space.dim, 5)),
+        tally=np.zeros((space.dim, _COLUMNS)),
         values=np.zeros((2, len(space.states) * space.objectives)),
         starts=np.array(space.starts, np.int64),
         target=np.empty(0) if target is None else np.array(target, float),
@@ -85,17 +86,19 @@ def _compute_values(work: Workspace, x: Floats, weight: Floats) -> None:
 def _read_transitions(
     work: Workspace, mode: int, pairs: Indices, successors: Indices, rewards: Floats
 ) -> None:
-    tally, value, change = work.tally, work.values[FRESH], work.values[CHANGE]
-    width = np.uint64(work.objectives)
+    tally, value, change = work.tally.ravel(), work.values[FRESH], work.values[CHANGE]
+    width, reward = uint64(work.objectives), rewards.ravel()
     for objective in range(width):
-        for t in range(len(pairs)):
-            i, j = pairs[t] * width + objective, successors[t] * width + objective
-            tally[i, VISITS] += 1
+        for t in range(uint64(len(pairs))):
+            row = (pairs[t] * width + objective) * uint64(_COLUMNS)
+            ahead, paid = successors[t] * width + objective, reward[t * width + objective]
+            tally[row + uint64(VISITS)] += 1
             if mode & REFRESH:
-                tally[i, FRESH] += rewards[t, objective] + value[j]
+                tally[row + uint64(FRESH)] += paid + value[ahead]
             if mode & DIFFERENCE:
-                tally[i, CHANGE] += change[j]
-            tally[i, _LAST_REWARD], tally[i, _LAST_SUCCESSOR] = rewards[t, objective], np.int64(j)
+                tally[row + uint64(CHANGE)] += change[ahead]
+            tally[row + uint64(_LAST_REWARD)] = paid
+            tally[row + uint64(_LAST_SUCCESSOR)] = np.int64(ahead)
 
 
 @kernel

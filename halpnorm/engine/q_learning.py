@@ -40,6 +40,7 @@ class _QLearner(Learner):
             np.zeros(space.pairs),
             np.zeros(1),
         )
+        self._terminal = space.pair_state == space.terminal
         # An episodic problem's gain is known to be zero.
         learns_gain = space.discount == 1 and space.terminal is None
         self._settings = (
@@ -58,7 +59,7 @@ class _QLearner(Learner):
         return Estimate(
             x=self._q.copy(),
             gain=self._gain.copy(),
-            seen=self._visits > 0,
+            seen=(self._visits > 0) | self._terminal,
             residual=np.nan,
             steps=count,
             transitions=count,

@@ -53,9 +53,12 @@ class Tabular(Problem):
         self.target = None if target is None else target[kept]
         self.behavior = taken[kept]
         self.dim, self.block = self.space.dim, self.space.objectives
-        self.anchor = np.zeros(self.dim)
         self._state_chain = self.mdp.chain(self.behavior)
         require_irreducible(self._state_chain, self.space.states, "The behaviour chain")
+        self.anchor = np.zeros(self.dim)
+        if mdp.discount < 1:  # the oracle's noise grows with the distance from the rewards' level
+            level = self.pair_law @ self.mdp.rewards / (1 - mdp.discount)
+            self.anchor = np.resize(level, self.dim)
         self.geometry = "block-sup" if self.block > 1 else "sup"
         if self._doubly_stochastic():
             self.geometry = "euclidean"

@@ -39,6 +39,8 @@ class Answer:
             policy = np.zeros(space.pairs)
             policy[space.greedy(np.where(seen, q[:, 0], -np.inf))] = 1
         gain = np.tile(estimate.gain * (space.discount == 1), (len(space.states), 1))
+        if not estimate.seen.any():
+            gain[:] = np.nan
         return cls(space, q, space.values(q, target), gain, policy, target is not None, seen)
 
     @property

@@ -79,7 +79,7 @@ def prepare(task: Task, norm: Norm, settings: Settings) -> Prepared:
 
 
 def block(task: Task, norm: Norm, settings: Settings) -> Halpern:
-    lengths = Polynomial(_shortest(task), c1=2e-6 * task.return_time**1.5, power=2.0)
+    lengths = Polynomial(_shortest(task), c1=2e-6 * _unit(task), power=2.0)
     if settings.schedule == "fixed-target":
         raise InputError("schedule='fixed-target' is for page, not block.")
     if settings.schedule == "theory":
@@ -88,7 +88,7 @@ def block(task: Task, norm: Norm, settings: Settings) -> Halpern:
 
 
 def page(task: Task, norm: Norm, settings: Settings) -> Halpern:
-    c1 = 2.5e-5 * task.return_time**1.5
+    c1 = 2.5e-5 * _unit(task)
     lengths = Polynomial(_shortest(task), c1, c2=c1 / 10, c3=c1 / 10)
     if settings.schedule == "theory":
         lengths = _theory(task, norm, power=1.5)
@@ -115,9 +115,7 @@ def page_restart(task: Task, norm: Norm, settings: Settings) -> Halpern:
 
 def krasnoselskii_mann(task: Task, norm: Norm, settings: Settings) -> Halpern:
     """x ← (x + v)/2, with no anchor, on fresh blocks that grow."""
-    lengths = _adjusted(
-        Polynomial(_shortest(task), c1=0.02 * task.return_time**1.5, power=1.0), settings
-    )
+    lengths = _adjusted(Polynomial(_shortest(task), c1=0.02 * _unit(task), power=1.0), settings)
     return replace(
         _halpern(task, norm, settings, lengths.schedule("always")), eta=0.5, anchored=False
     )
@@ -152,6 +150,11 @@ METHODS: dict[str, Callable[[Task, Norm, Settings], Prepared]] = {
 }
 
 
+def _unit(task: Task) -> float:
+    """Rare visits make noise. An Operator gets more, since a rotation never forgets an error."""
+    return task.return_time**1.5 * (50 if isinstance(task, Operator) else 1)
+
+
 def _shortest(task: Task) -> float:
     """A shorter weighted block is an expansive map in some coordinate, and runs diverge."""
     return (1 + math.log(task.dim)) * task.cover_time
@@ -181,12 +184,8 @@ def _halpern(task: Task, norm: Norm, settings: Settings, schedule: Schedule) -> 
     if isinstance(task, Operator):
         oracle, anchor = partial(oracles.custom, task.oracle, len(task.law), task.dim), task.anchor
     elif isinstance(task, Tabular) and settings.oracle != "visits":
-        gain, centred = task.gain, norm.ignores_constants
-        if task.space.discount < 1:
-            # This oracle's noise grows with the level of the rewards, so start at that level.
-            level = task.pair_law @ task.mdp.rewards / (1 - task.space.discount)
-            anchor = np.resize(level, task.dim)
-        oracle = partial(oracles.weighted, task.space, task.target, task.pair_law, gain)
+        oracle = partial(oracles.weighted, task.space, task.target, task.pair_law, task.gain)
+        anchor, centred = task.anchor, norm.working.ignores_constants
     elif settings.oracle == "weighted":
         raise InputError("oracle='weighted' needs a model's stationary law and gain. Use 'visits'.")
     else:
