@@ -19,7 +19,7 @@ def problems():
 def main(figure=None):
     rows = {-5: [], -1: []}
     for name, mdp in problems():
-        # The baseline also gets what ours do not: constants chosen for this problem, on other seeds.
+        # The baseline also gets what ours do not: constants chosen for this problem.
         settings, medians = search("q-learning", mdp, "span")
         methods = [*METHODS, settings[medians.prod(axis=1).argmin()]]
         curves = hn.compare(mdp, methods, geometry="span", resolution=1).curves

@@ -198,6 +198,13 @@ def test_bad_options_name_their_cause(options, cause):
         hn.solve("cycle-control-fast", **options)
 
 
+def test_a_state_too_rare_for_a_float_is_no_trouble():
+    river = hn.problem("riverswim", states=900)
+    with pytest.raises(hn.InputError, match="too few for one block"):
+        hn.solve(river, method="page", budget=10_000)
+    assert hn.solve(river, budget=10_000).policy[-1] == -1
+
+
 def overwriting(x, y):
     x[0] = 1.0
     return x

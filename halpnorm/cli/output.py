@@ -50,7 +50,7 @@ def print_table(
 
 
 def plain(value: Any) -> Any:
-    """Strict JSON's types. A number that is not finite becomes null; private fields are left out."""
+    """Strict JSON's types. What is not finite becomes null, and private fields are left out."""
     if is_dataclass(value):
         value = {f.name: getattr(value, f.name) for f in fields(value) if f.name[0] != "_"}
     if isinstance(value, Mapping):

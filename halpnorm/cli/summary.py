@@ -125,12 +125,12 @@ def _print_answer(result: Result) -> None:
     columns, total = dict(result.columns()), len(result.values)
     shown = np.arange(total)
     if total > _ROWS:
-        changes = [] if result.policy is None else np.flatnonzero(np.diff(result.policy))[:6]
+        changes = np.flatnonzero(np.diff([] if result.policy is None else result.policy))[:6]
         shown = np.unique(np.r_[0:4, changes, np.add(changes, 1), total - 2 : total]).astype(int)
     rows: list[list[object]] = []
     for before, index in zip([-1, *shown], shown, strict=False):
         if index > before + 1:
-            rows.append(["…"] + [""] * (len(columns) - 1))
+            rows.append(["…", *[""] * (len(columns) - 1)])
         rows.append([column[index] for column in columns.values()])
     title = (
         "Answer" if total <= _ROWS else f"Answer ({len(shown)} of {total:,} rows; --out saves all)"

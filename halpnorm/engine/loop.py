@@ -86,7 +86,7 @@ def bundle(*functions: Any) -> Plugins:
 def advance(
     plugins: Any, run: Run, work: Workspace, pairs: Indices, successors: Indices, rewards: Floats
 ) -> int:
-    """Read until the chunk ends, the run ends or the history is full. Returns how many were read."""
+    """Read until the chunk ends, the run ends or the history is full. Returns the count read."""
     clock, done = run.clock[0], 0
     while done < len(pairs) and clock.status == RUNNING:
         if clock.unread == 0:

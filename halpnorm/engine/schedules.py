@@ -80,7 +80,7 @@ def _plan_polynomial(clocks: Clock, constants: Floats, weight: Floats) -> None:
         clock.mode = DIFFERENCE
         moved = w * clock.displacement / clock.scale
         length = h * (c2 * moved**2 + c3 * moved)
-    clock.length = math.ceil(max(shortest, min(length, _LONGEST)))
+    clock.length = math.ceil(min(max(shortest, length), _LONGEST))
 
 
 @kernel

@@ -50,7 +50,7 @@ class Operator(Problem):
             raise InputError(f"An operator's P must have shape (S, S), not {shape}.")
         self.mdp = MDP(P, np.zeros(shape[0]))
         require_irreducible(self.chain, self.mdp.space.states, "The chain")
-        self.law = stationary_law(self.chain)
+        self.law = stationary_law(self.chain).clip(1e-100)  # it is divided by
         self.oracle = _compiled(oracle)
         for y in range(shape[0]):
             self._point(f"oracle(anchor, {y})", self.oracle(self.anchor, y))

@@ -81,13 +81,13 @@ class Tabular(Problem):
         if np.ptp(gains, axis=0).max() > 1e-9 * np.abs(self.mdp.rewards).max():
             raise InputError(
                 "The target policy's gain differs between states, so there is no fixed point to "
-                "sample towards. Use method='exact' or 'model', or a discount below 1."
+                "sample towards. Use method='exact', or a discount below 1."
             )
         return gains[0].copy()
 
     @cached_property
     def _state_law(self) -> Floats:
-        return stationary_law(self._state_chain)
+        return stationary_law(self._state_chain).clip(1e-100)  # it is divided by
 
     @cached_property
     def pair_law(self) -> Floats:

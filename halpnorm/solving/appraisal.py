@@ -1,4 +1,4 @@
-"""What the counted transitions say about an answer: its error bar, its evidence, its solver error."""
+"""What the counted transitions say about an answer: error bar, evidence and solver error."""
 
 import warnings
 from typing import Any

@@ -48,4 +48,4 @@ def _same(one: Counts, other: Counts) -> bool:
     if one is other:
         return True
     random = len(one.edges.n) > np.count_nonzero(one.visits) and one.transitions > 1000
-    return random and all(map(np.array_equal, one.edges[:3], other.edges[:3]))
+    return bool(random) and all(map(np.array_equal, one.edges[:3], other.edges[:3]))

@@ -92,14 +92,12 @@ def page(task: Task, norm: Norm, settings: Settings) -> Halpern:
     lengths = Polynomial(_shortest(task), c1, c2=c1 / 10, c3=c1 / 10)
     if settings.schedule == "theory":
         lengths = _theory(task, norm, power=1.5)
-    lengths = _adjusted(lengths, settings)
     if settings.schedule == "fixed-target":
-        # ε_k = ε/√(k+1), at the level that the anytime schedule reaches in its last step.
-        steps = _steps_for(task, norm, settings.accuracy)
-        c1, c2, c3 = lengths.c1 * steps**2, lengths.c2 * steps**2, lengths.c3 * steps
-        lengths = lengths._replace(c1=c1, c2=c2, c3=c3, power=0.5)
+        lengths, steps = _fixed_target(
+            _known(task, "fixed-target"), norm.working, settings.accuracy
+        )
         settings = replace(settings, max_iter=min(steps, settings.max_iter or steps))
-    method = _halpern(task, norm, settings, lengths.schedule(settings.refresh))
+    method = _halpern(task, norm, settings, _adjusted(lengths, settings).schedule(settings.refresh))
     return replace(method, eta=0.5) if norm.working.inner_product else method  # Hilbert or Banach
 
 
@@ -210,14 +208,18 @@ def _known(task: Task, schedule: str) -> Problem:
     return task
 
 
-def _steps_for(task: Task, norm: Norm, accuracy: Any) -> int:
-    """N for which the Hilbert bound's exact part, 4D/(N + 2), is at most `accuracy`."""
-    problem = _known(task, "fixed-target")
-    if not norm.working.inner_product:
+def _fixed_target(problem: Problem, norm: Norm, accuracy: Any) -> tuple[Polynomial, int]:
+    """Lengths for ε_k ∝ ε/√(k+1), and the N at which the Hilbert bound's 4D/(N + 2) reaches ε."""
+    if not norm.inner_product:
         raise InputError(f"schedule='fixed-target' needs an inner-product norm, not {norm.name}.")
-    distance = norm.working(problem.anchor - problem.fixed_point)
-    steps = 4 * distance / between("accuracy", accuracy, 0, np.inf)
-    return max(1, math.ceil(min(steps, 1e15)) - 2)
+    target, start = between("accuracy", accuracy, 1e-100, np.inf), problem.anchor
+    fall, steps = (
+        norm(start - problem.apply(start)) / target,
+        4 * norm(start - problem.fixed_point) / target,
+    )
+    c1 = problem.cover_time * fall**2 / 10
+    lengths = Polynomial(_shortest(problem), c1, c2=c1 / 10, c3=math.sqrt(c1) / 10, power=0.5)
+    return lengths, max(1, math.ceil(min(steps, 1e15)) - 2)
 
 
 def _theory(task: Task, norm: Norm, power: float) -> Polynomial:

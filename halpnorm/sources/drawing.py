@@ -83,7 +83,7 @@ def _mix(z: Any) -> Any:
 
 @kernel
 def _outcome(rows: Words, slots: Words, state: Any, random: Any) -> Any:
-    """A random word times the row's width is a slot, and a fraction to set against its threshold."""
+    """A random word times the row's width is a slot, and a fraction for its threshold."""
     width = rows[state + uint64(1)] - rows[state]
     slot = rows[state] + _high_word(random, width)
     return slots[slot, uint64(1) + uint64(random * width >= slots[slot, 0])]
@@ -122,7 +122,7 @@ def walk_small(
     rows, slots, cells, edge_pair, _ = tables
     edge_reward, reward, byte = tables.edge_rewards.ravel(), rewards.ravel(), uint64(8)
     counter, row = cursor[COUNTER], cursor[STATE] << byte
-    bits, spare = cursor[SPARE_BITS], np.int64(cursor[SPARE_BYTES])
+    bits, spare = cursor[SPARE_BITS], int(np.int64(cursor[SPARE_BYTES]))
     for t in range(len(pairs)):
         if spare == 0:
             counter += _GOLDEN

@@ -180,7 +180,7 @@ def _titled(sources: Any) -> Mapping[str, Any]:
 def _parse(method: str) -> Settings:
     name, *pairs = method.split(":")
     options: dict[str, Any] = {}
-    constants = {}
+    constants: dict[str, float] = {}
     for pair in pairs:
         key, _, value = pair.partition("=")
         if key in ("refresh", "oracle", "schedule"):
