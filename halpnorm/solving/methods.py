@@ -79,7 +79,7 @@ def prepare(task: Task, norm: Norm, settings: Settings) -> Prepared:
 
 
 def block(task: Task, norm: Norm, settings: Settings) -> Halpern:
-    lengths = Polynomial(_shortest(task), c1=2e-6 * _unit(task), power=2.0)
+    lengths = Polynomial(_shortest(task) / 2, c1=7e-7 * _unit(task), power=2.0)
     if settings.schedule == "fixed-target":
         raise InputError("schedule='fixed-target' is for page, not block.")
     if settings.schedule == "theory":
@@ -113,7 +113,9 @@ def page_restart(task: Task, norm: Norm, settings: Settings) -> Halpern:
 
 def krasnoselskii_mann(task: Task, norm: Norm, settings: Settings) -> Halpern:
     """x ← (x + v)/2, with no anchor, on fresh blocks that grow."""
-    lengths = _adjusted(Polynomial(_shortest(task), c1=0.02 * _unit(task), power=1.0), settings)
+    lengths = _adjusted(
+        Polynomial(_shortest(task) / 4, c1=0.007 * _unit(task), power=1.0), settings
+    )
     return replace(
         _halpern(task, norm, settings, lengths.schedule("always")), eta=0.5, anchored=False
     )
@@ -155,7 +157,7 @@ def _unit(task: Task) -> float:
 
 def _shortest(task: Task) -> float:
     """A shorter weighted block is an expansive map in some coordinate, and runs diverge."""
-    return (1 + math.log(task.dim)) * task.cover_time
+    return (2 + math.log(task.dim)) * task.cover_time
 
 
 def _tabular(task: Task, settings: Settings) -> Tabular | Unmodelled:

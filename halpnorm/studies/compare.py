@@ -46,7 +46,7 @@ class Curve:
     transitions_to_target: Floats  # for each run; inf where it never got there
     median_transitions: float  # inf when half of the runs or more never got there
     reached: int
-    diverged: int
+    diverged: int  # at any of the budgets
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +165,7 @@ def _summary(
     lower, upper = np.quantile(residuals, [0.25, 0.75], axis=0, method="nearest")
     arrivals = np.where(residuals <= target, budgets, np.inf).min(axis=1)
     reached = int(np.isfinite(arrivals).sum())
-    diverged = int((residuals[:, -1] > DIVERGED_AT).sum())
+    diverged = int((residuals > DIVERGED_AT).any(axis=1).sum())
     median = np.median(residuals, axis=0)
     return lower, median, upper, arrivals, float(np.median(arrivals)), reached, diverged
 
