@@ -80,6 +80,7 @@ def test_every_step_matches_numpy(case, method, refresh):
                 0.01 * (k + 1) ** (4 if method == "block" else 3),
                 math.ceil(1.5 * (k + 1)),
             )
+            length = max(length, (method == "page") * k * prepared.constants["shortest"] / 2)
         else:
             moved = norm(x - previous) / scale
             length = 0.01 * (k + 1) ** 4 * moved**2 + 0.05 * (k + 1) ** 2.5 * moved

@@ -17,10 +17,11 @@ REFRESH_RULES = {"always": 0.0, "coin": 1.0, "geometric": 2.0}
 class Polynomial(NamedTuple):
     """Blocks for an error that falls as 1/w, with w = (k+1)^power and h = (k + lag)/lag:
 
-        refresh      max(shortest, ⌈c1 w²⌉)
+        refresh      max(shortest, ⌈c1 w²⌉, ⌈balance · k · shortest⌉)
         difference   max(shortest, ⌈c2 h w² δ² + c3 h w δ⌉),   δ = ‖x_k − x_{k−1}‖/scale
 
     A scale of zero stands for the largest ‖v_k − x_k‖ at a refresh, which is usually the first.
+    `balance` keeps a refresh from being far shorter than the differences that build on it.
     """
 
     shortest: float
@@ -30,6 +31,7 @@ class Polynomial(NamedTuple):
     power: float = 1.5
     lag: float = 1.0
     scale: float = 0.0
+    balance: float = 0.0
 
     def schedule(self, refresh: str) -> Schedule:
         return Schedule(_plan_polynomial, {**self._asdict(), "rule": REFRESH_RULES[refresh]})
@@ -64,7 +66,7 @@ def _flip(clocks: Clock) -> float:
 
 @kernel
 def _plan_polynomial(clocks: Clock, constants: Floats, weight: Floats) -> None:
-    shortest, c1, c2, c3, power, lag, scale, rule = constants
+    shortest, c1, c2, c3, power, lag, scale, balance, rule = constants
     clock = clocks[0]
     if clock.mode == REFRESH:
         clock.scale = scale or max(clock.scale, clock.residual)
@@ -75,7 +77,7 @@ def _plan_polynomial(clocks: Clock, constants: Floats, weight: Floats) -> None:
     w, h = (k + 1.0) ** power, (k + lag) / lag
     if rule == 0 or (_flip(clocks) < 4 / (k + 4) if rule == 1 else k >= clock.deadline):
         clock.mode, clock.deadline = REFRESH, math.ceil(1.5 * (k + 1))
-        length = c1 * w**2
+        length = max(c1 * w**2, balance * k * shortest)
     else:
         clock.mode = DIFFERENCE
         moved = w * clock.displacement / clock.scale

@@ -45,7 +45,7 @@ def _values(axes: Axes, result: "Result") -> None:
             label = f"action {literal(result.actions[action])}"
             axes.plot(chosen, result.values[chosen], "o", ms=4, label=label)
         if total:
-            axes.legend()
+            axes.figure.legend(loc="outside lower center", ncols=6)
     ticks = range(0, total, (total - 1) // _TICKS + 1 or 1)
     labels = [literal(result.states[tick] if result.states else tick) for tick in ticks]
     axes.set_xticks(ticks, labels, rotation=45 if any(len(text) > 4 for text in labels) else 0)

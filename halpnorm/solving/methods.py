@@ -89,7 +89,7 @@ def block(task: Task, norm: Norm, settings: Settings) -> Halpern:
 
 def page(task: Task, norm: Norm, settings: Settings) -> Halpern:
     c1 = 2.5e-5 * _unit(task)
-    lengths = Polynomial(_shortest(task), c1, c2=c1 / 10, c3=c1 / 10)
+    lengths = Polynomial(_shortest(task), c1, c2=c1 / 10, c3=c1 / 10, balance=0.5)
     if settings.schedule == "theory":
         lengths = _theory(task, norm, power=1.5)
     if settings.schedule == "fixed-target":
@@ -167,7 +167,7 @@ def _tabular(task: Task, settings: Settings) -> Tabular | Unmodelled:
 
 
 _Constants = TypeVar("_Constants", Polynomial, Restarts, _StepSizes)
-_MAY_BE_ZERO = ("c2", "c3", "scale", "caution")
+_MAY_BE_ZERO = ("c2", "c3", "scale", "balance", "caution")
 
 
 def _adjusted(defaults: _Constants, settings: Settings) -> _Constants:
