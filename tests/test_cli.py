@@ -134,7 +134,10 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 def test_ctrl_c_ends_a_long_run():
-    script = "import halpnorm as hn; hn.solve('forest', budget=10**12, progress=lambda done, _: done < 99 and print(flush=True))"
+    script = """if True:
+        import halpnorm as hn
+        hn.solve("forest", budget=10**12, progress=lambda done, _: done < 99 and print(flush=True))
+    """
     with subprocess.Popen(
         [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as run:

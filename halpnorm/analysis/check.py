@@ -158,6 +158,8 @@ def _variance(noise: Noise) -> Assumption:
 
 def _same_sample(noise: Noise) -> Assumption:
     attained, proven = noise.attained_lipschitz(), noise.proven_lipschitz()
+    if math.isinf(attained):
+        return Assumption(FAILS, attained, "the noise changes along a direction of zero length")
     if proven is None:
         return Assumption(UNREFUTED, attained, f"L is at least {attained:.4g}; no bound is proven")
     if attained > proven * (1 + 1e-6):

@@ -1,5 +1,6 @@
 """The oracle's noise, and the constants from which the theory sets block lengths."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from halpnorm.analysis.chain import Chain, chain_of
 from halpnorm.analysis.expansion import proven_constant, reach_of
 from halpnorm.analysis.poisson import refuse_past
-from halpnorm.analysis.search import search
+from halpnorm.analysis.search import MAX_AXES, Spread, search
 from halpnorm.arrays import Floats
 from halpnorm.geometry.contract import Norm
 from halpnorm.models.problem import Problem
@@ -45,9 +46,15 @@ class Noise:
     def variance(self, x: Floats) -> float:
         return float(self.chain.stationary_law @ self.norm.rows(self.at(x)) ** 2)
 
+    def declared_slopes(self) -> Floats | None:
+        """For each y, the problem's own bound on the Lipschitz constant of H(·, y)."""
+        with np.errstate(divide="ignore", invalid="ignore"):  # a seminorm may have none
+            slopes = self.problem.lipschitz(self.norm)
+        return slopes if slopes is not None and np.isfinite(slopes).all() else None
+
     def proven_lipschitz(self) -> float | None:
         """An L with E‖g(x, Y) − g(x', Y)‖² ≤ L²‖x − x'‖², if the problem bounds each H(·, y)."""
-        slopes, law = self.problem.lipschitz(self.norm), self.chain.stationary_law
+        slopes, law = self.declared_slopes(), self.chain.stationary_law
         if slopes is None:
             return None
         uncentred = float(np.sqrt(law @ slopes**2))
@@ -61,7 +68,7 @@ class Noise:
         def spread(xs: Floats, ys: Floats) -> Floats:
             return np.sqrt(self._changes(xs, ys) ** 2 @ self.chain.stationary_law)
 
-        return search(spread, self.norm, self.problem.anchor, *self._effort()).ratio
+        return self._steepest(spread)
 
     def attained_slope(self) -> float:
         """The same for the worst y, in place of the mean square."""
@@ -69,14 +76,26 @@ class Noise:
         def spread(xs: Floats, ys: Floats) -> Floats:
             return self._changes(xs, ys).max(axis=1)
 
-        return search(spread, self.norm, self.problem.anchor, *self._effort()).ratio
+        return self._steepest(spread)
 
     def _changes(self, xs: Floats, ys: Floats) -> Floats:
         pairs = zip(xs, ys, strict=True)
         return np.array([self.norm.rows(self.at(x) - self.at(y)) for x, y in pairs])
 
-    def _effort(self) -> tuple[float, int]:
-        return reach_of(self.problem), min(MAX_ROUNDS, SEARCH_FLOATS // (64 * self._floats))
+    def _steepest(self, spread: Spread) -> float:
+        anchor, reach = self.problem.anchor, reach_of(self.problem)
+        rounds = min(MAX_ROUNDS, SEARCH_FLOATS // (64 * self._floats))
+        found = search(spread, self.norm, anchor, reach, rounds).ratio
+        # A seminorm gives some moves no length, and then the noise must not feel them.
+        ones = np.ones(len(anchor))
+        axes = np.arange(len(anchor)) == np.arange(min(len(anchor), MAX_AXES))[:, None]
+        moves = reach * np.vstack([ones, axes])
+        unseen = moves[self.norm.rows(moves) == 0]
+        if len(unseen):
+            felt = spread(np.broadcast_to(anchor, unseen.shape), anchor + unseen).max()
+            if felt > 1e-9 * (1 + found) * self.norm.rows(moves).max():
+                return math.inf
+        return found
 
 
 def theory_constants(problem: Problem, norm: Norm) -> TheoryConstants:

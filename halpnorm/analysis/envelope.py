@@ -5,45 +5,13 @@ block. While the iterates stay in a ball about the fixed point, the schedule bou
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from halpnorm.analysis.constants import Noise
-from halpnorm.analysis.radii import martingale_sizes
+from halpnorm.analysis.ball import Ball
 from halpnorm.arrays import Floats, Ints
 from halpnorm.engine.schedules import Polynomial
 from halpnorm.geometry.constants import Surrogate
-
-
-class Ball(NamedTuple):
-    """What holds for all points within `radius` of the fixed point, in the working norm."""
-
-    radius: float
-    distance: float  # D, from the anchor
-    increment: float  # b, for a refresh
-    boundary: float  # A
-    increment_slope: float  # the same for a difference, per unit of displacement
-    boundary_slope: float
-    proven: bool  # or else the slopes rest on a search
-
-
-def ball_of(noise: Noise, distance: float, radius: float) -> Ball:
-    """Each term is Σ w_y H(x, y) with Σ w = 0, so it moves by at most Σ |w_y| L_y ‖Δx‖."""
-    split, declared = noise.chain.split, noise.problem.lipschitz(noise.norm)
-    slopes = np.full(len(split.law), noise.attained_slope()) if declared is None else declared
-    increment_slope = max(float((np.abs(w) @ slopes).max()) for _, w in split.increment_weights())
-    boundary_slope = 2 * float((np.abs(split.future) @ slopes).max())
-    increment, boundary = martingale_sizes(split, noise.at(noise.problem.fixed_point), noise.norm)
-    return Ball(
-        radius=radius,
-        distance=distance,
-        increment=increment + radius * increment_slope,
-        boundary=boundary + radius * boundary_slope,
-        increment_slope=increment_slope,
-        boundary_slope=boundary_slope,
-        proven=declared is not None,
-    )
 
 
 class Envelope:
@@ -67,7 +35,8 @@ class Envelope:
         self.steps = k = np.arange(_horizon(lengths, self.coin, budget, delta / 4))
         risk = 3 * delta / (8 * len(k))
         self.oldest = _oldest_by_coin(k, risk) if self.coin else _last_geometric_refresh(k)
-        self._refresh_lengths = np.maximum(lengths.shortest, lengths.c1 * self._weights**2)
+        balanced = lengths.shortest * np.maximum(1, lengths.balance * k)
+        self._refresh_lengths = np.maximum(balanced, lengths.c1 * self._weights**2)
 
         def radius(squares: Floats, boundary: Floats) -> Floats:
             return (

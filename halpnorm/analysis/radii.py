@@ -14,11 +14,11 @@ from halpnorm.geometry.registry import get_norm
 
 MAX_CHERNOFF_WORK = 20_000_000  # dim × kinds³
 MAX_CORNER_DIM = 12
+SIGN_BLIND = ("euclidean", "sup", "block-sup")  # they grow with each |x_i|
 
 _TILTS = 2.0 ** np.arange(-3, 2, 0.5)  # λ, over the one that suits a Gaussian at _TYPICAL_LOG
 _TYPICAL_LOG = 8.0
 _STEEPEST = 40.0  # λ times the range of g, so that no weight underflows
-_SIGN_BLIND = ("euclidean", "sup", "block-sup")
 
 
 def martingale_sizes(split: Poisson, g: Floats, norm: Norm) -> tuple[float, float]:
@@ -121,12 +121,12 @@ def _rescaled(matrices: Floats) -> tuple[Floats, Floats]:
 
 def box_radius(norm: Norm, radii: Floats) -> float:
     """A bound on ‖x‖ over the box |x_i| ≤ radii_i. Being convex, a norm is largest at a corner."""
-    if norm.name in _SIGN_BLIND:
+    if norm.name in SIGN_BLIND:
         return norm(radii)
     if norm.dim <= MAX_CORNER_DIM:
         signs = 1 - 2 * (np.arange(2 ** (norm.dim - 1))[:, None] >> np.arange(norm.dim) & 1)
         return float(norm.rows(signs * radii).max())
-    others = [get_norm(name, norm.dim, norm.block) for name in _SIGN_BLIND]
+    others = [get_norm(name, norm.dim, norm.block) for name in SIGN_BLIND]
     through = [(equivalence(norm, other)[1], other(radii)) for other in others]
     proven = [factor * size for factor, size in through if math.isfinite(factor)]
     axes = np.arange(norm.dim)

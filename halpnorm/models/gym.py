@@ -63,7 +63,7 @@ def _outcomes(env: Any) -> tuple[int, int, Floats]:
             f"(probability, next state, reward, terminated) for every state and action ({error})."
         ) from None
     validation.check_size(n_states, n_actions, len(outcomes))
-    sound = np.isfinite(outcomes).all(axis=1) & (outcomes[:, 2] > 0)
+    sound = (abs(outcomes) <= validation.MAX_REWARD).all(axis=1) & (outcomes[:, 2] > 0)
     sound &= np.isin(outcomes[:, 1], np.arange(n_states))
     for pair, successor, weight, reward, _ in outcomes[~sound][:1]:
         state, action = divmod(int(pair), n_actions)

@@ -16,6 +16,7 @@ from halpnorm.limits import MAX_ACTIONS, MAX_EDGES, MAX_PAIRS, MAX_STATES
 from halpnorm.models.space import Labels, Space
 
 ROUNDING = 1e-4  # probabilities whose sum is this close to 1 are rescaled
+MAX_REWARD = 1e290  # leaves room for values, which add up many rewards
 
 
 def numbers(what: str, value: Any) -> Floats:
@@ -113,16 +114,16 @@ def available_pairs(
     table: Floats, states: Labels, actions: Labels, discount: float
 ) -> tuple[Space, Ints]:
     """The space of the pairs with no reward of −inf, and their rows s·A + a."""
-    if np.isfinite(table).all():
+    if table.min() >= -MAX_REWARD and table.max() <= MAX_REWARD:
         kept = np.arange(len(table))
         starts = np.arange(len(states) + 1) * len(actions)
         pair_action = np.tile(np.arange(len(actions)), len(states))
     else:
-        for row, *rest in np.argwhere(~(table < np.inf))[:1]:
+        for row, *rest in np.argwhere(~(abs(table) <= MAX_REWARD) & (table != -np.inf))[:1]:
             state, action = divmod(row, len(actions))
             raise InputError(
                 f"R is {table[row, *rest]} at state {states[state]!r}, action {actions[action]!r}. "
-                "Rewards must be finite, or -inf for an unavailable action."
+                f"Rewards must be within ±{MAX_REWARD:g}, or -inf for an unavailable action."
             )
         kept = np.flatnonzero(np.isfinite(table).all(axis=(1, 2)))
         starts = np.searchsorted(kept, np.arange(len(states) + 1) * len(actions))

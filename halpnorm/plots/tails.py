@@ -11,6 +11,16 @@ from halpnorm.studies.tails import TailsReport
 from halpnorm.studies.tails_verdicts import CONTROL, PROVEN, Tail
 
 _REFRESH_COLORS = {"geometric": "C0", "coin": "C2"}
+_RADIUS_COLORS = {
+    "via euclidean": "C0",
+    "via lp": "C1",
+    "via lse": "C2",
+    "Bernstein": "C3",
+    "Chernoff": "C4",
+    "independent": "C5",
+}
+_SPARE_COLORS = ["C9", "C7", "C6", "C8"]
+_OFF_SCALE = 20  # a larger bound would flatten the quantiles, so the legend gives it instead
 
 
 def plot_tails(report: TailsReport, source: str, path: PathLike) -> None:
@@ -29,6 +39,7 @@ def plot_tails(report: TailsReport, source: str, path: PathLike) -> None:
         drawing.suptitle(f"{literal(source)} in {literal(report.geometry)}, {report.runs:,} runs")
         for index, draw in enumerate(panels, 1):
             axes = drawing.add_subplot(rows, columns, index)
+            axes.set_prop_cycle(color=_SPARE_COLORS)
             draw(axes, report)
             axes.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
 
@@ -58,7 +69,8 @@ def _radii(axes: Axes, report: TailsReport) -> None:
         line = [tail for tail in tails if tail.name == name]
         control = line[0].status == CONTROL
         label = literal(name) + " (control)" * control
-        axes.plot(report.deltas, [t.bound for t in line], ".:" if control else ".-", label=label)
+        style, color = ".:" if control else ".-", _RADIUS_COLORS.get(name)
+        axes.plot(report.deltas, [tail.bound for tail in line], style, color=color, label=label)
     _quantiles(axes, report.deltas, line, "k", "quantile, 95%")
     axes.set(xscale="log", xlabel="δ", ylabel="error of the mean", ylim=(0, None))
     axes.invert_xaxis()
@@ -70,7 +82,9 @@ def _dimension(axes: Axes, report: TailsReport) -> None:
     found = [(s.dim, tail) for s in report.dimension for tail in s.tails if tail.delta == delta]
     for name in sorted({tail.name for _, tail in found}):
         points = [(dim, tail.bound) for dim, tail in found if tail.name == name]
-        axes.plot(*zip(*points, strict=True), ".-", label=literal(name))
+        axes.plot(
+            *zip(*points, strict=True), ".-", color=_RADIUS_COLORS.get(name), label=literal(name)
+        )
     one_each = dict(found)
     _quantiles(axes, list(one_each), list(one_each.values()), "k", "quantile, 95%")
     _log_log(axes, "dimension", "error of the mean, in sup", f"Random signs, δ = {delta:g}")
@@ -111,10 +125,14 @@ def _residual_by_budget(axes: Axes, report: TailsReport) -> None:
 
 
 def _residuals(axes: Axes, refresh: str, places: Sequence[float], tails: list[Tail]) -> None:
-    color, label = _REFRESH_COLORS[refresh], _label(refresh, min(tails, key=lambda t: t.bound))
-    axes.plot(places, [tail.bound for tail in tails], color=color, label=label)
+    color, least = _REFRESH_COLORS[refresh], min(tails, key=lambda tail: tail.bound)
+    if least.bound < _OFF_SCALE:
+        axes.plot(places, [t.bound for t in tails], color=color, label=_label(refresh, least))
+    else:
+        label = _label(refresh, least, f" ≥ {least.bound:,.0f}")
+        axes.plot([], [], " ", label=label)
+    axes.plot(places, [tail.quantile for tail in tails], ":", color=color)
     _quantiles(axes, places, tails, color, f"{refresh} quantile")
-    axes.axhline(1, color="0.5", lw=0.8, ls=":")
 
 
 def _quantiles(
@@ -128,10 +146,17 @@ def _quantiles(
     axes.plot(np.array(places)[open_ended], quantiles[open_ended], "^", ms=7, color=color)
 
 
-def _label(refresh: str, tail: Tail) -> str:
+def _label(refresh: str, tail: Tail, size: str = "") -> str:
     remarks = [tail.status] * (tail.status != PROVEN) + ["vacuous"] * tail.vacuous
-    return f"{refresh} bound" + f" ({', '.join(remarks)})" * bool(remarks)
+    return f"{refresh} bound{size}" + f" ({', '.join(remarks)})" * bool(remarks)
 
 
 def _log_log(axes: Axes, xlabel: str, ylabel: str, title: str) -> None:
-    axes.set(xscale="log", yscale="log", xlabel=xlabel, ylabel=ylabel, title=title)
+    positive = axes.dataLim.ymax > 0  # an oracle without noise has no error to draw
+    axes.set(
+        xscale="log",
+        yscale="log" if positive else "linear",
+        xlabel=xlabel,
+        ylabel=ylabel,
+        title=title,
+    )

@@ -35,8 +35,7 @@ class Watch:
 
     def admit(self, chunk: Chunk) -> None:
         """Refuse a stray reward before any of its batch is used."""
-        if chunk.size:
-            self._trials[-1].audit._admit(chunk.rewards.min(), chunk.rewards.max())
+        self._trials[-1].audit.admit(chunk)
 
     def add(self, chunk: Chunk) -> None:
         self._trials[-1].audit.add(chunk)

@@ -118,8 +118,10 @@ def tails(
         root = SeedSequence(seed, spawn_key=(stream,))
         return Plan(runs, report.deltas, root, workers, executor, progress)
 
+    unbounded = False
     if wanted & {"estimator", "residual"}:  # first, as it alone can still refuse the input
         study = PageStudy(noise, norm, budget, radius, "estimator" in wanted, plan(1))
+        unbounded = study.smooth is None
         report = replace(
             report,
             estimator=study.estimator() if "estimator" in wanted else [],
@@ -130,7 +132,7 @@ def tails(
         report = replace(report, block=study_block(noise, norm, x, length, plan(0)))
     if "dimension" in wanted:
         report = replace(report, dimension=study_dimensions(noise.chain, length, plan(2)))
-    return replace(report, notes=_notes(report, norm))
+    return replace(report, notes=_notes(report, norm, unbounded))
 
 
 def _several(what: str, given: Any) -> list[Any]:
@@ -147,12 +149,17 @@ def _point(problem: Problem, point: ArrayLike | None) -> Floats:
     return x.astype(float).ravel()
 
 
-def _notes(report: TailsReport, norm: Norm) -> list[str]:
+def _notes(report: TailsReport, norm: Norm, unbounded: bool) -> list[str]:
     notes = []
     if np.isinf(norm.variance_factor):
         notes.append(
             f"No smooth norm is proven equivalent to {norm.name}, so there is no envelope and no "
             "bound on the residual. Declare the norm's bounds against another."
+        )
+    elif unbounded:
+        notes.append(
+            f"The same-sample constant is infinite in {norm.name}, so there is no envelope and no "
+            "bound on the residual. See `halpnorm check`."
         )
     if report.block and all(tail.name != "Chernoff" for tail in report.block.tails):
         notes.append("The problem is too large for the Chernoff radius, which is left out.")

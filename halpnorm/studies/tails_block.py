@@ -144,7 +144,8 @@ def _claims(
     radii: BlockRadii, norm: Norm, deltas: tuple[float, ...]
 ) -> list[tuple[str, str, float, float]]:
     """Each radius's name, status, δ and value. None of them has seen a run."""
-    smooth = {s.norm.name: s for s in surrogates(radii.norm)}
+    ranked = surrogates(radii.norm)  # an inner-product norm is its own best, and needs no other
+    smooth = {s.norm.name: s for s in (ranked[:1] if radii.norm.inner_product else ranked)}
     if norm.stands_in_for is not None:  # with the options that the caller chose
         smooth |= {s.norm.name: s for s in surrogates_of_geometry(norm)}
     bounds = [(f"via {name}", PROVEN, partial(radii.through, s)) for name, s in smooth.items()]

@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
+from halpnorm.analysis.ball import ball_of
 from halpnorm.analysis.constants import Noise
-from halpnorm.analysis.envelope import Ball, Envelope, ball_of
+from halpnorm.analysis.envelope import Envelope
 from halpnorm.analysis.expansion import MAX_EXACT_DIM, ROUNDING, expansion, proven_constant
 from halpnorm.arrays import Floats, Ints, Mask
 from halpnorm.engine.halpern import Halpern
@@ -67,6 +70,17 @@ class ResidualStudy:
     tails: list[Tail]
 
 
+class _Outcome(NamedTuple):
+    """One refresh rule's bounds, and what its runs gave, with a row for each run."""
+
+    refresh: str
+    envelopes: list[Envelope]  # one for each δ, or none
+    left: Mask
+    peaks: Floats
+    errors: Floats
+    residuals: Floats
+
+
 class PageStudy:
     """Fixes the bounds, makes the runs, and then answers for each level."""
 
@@ -75,98 +89,82 @@ class PageStudy:
     ) -> None:
         problem, self.noise, self.deltas = noise.problem, noise, plan.deltas
         method, lengths = _method(problem, norm, budget)
-        self.eta, self.start = method.eta, lengths.scale
+        self.eta, self.first_residual = method.eta, lengths.scale
         distance = noise.norm(method.anchor - problem.fixed_point)
-        if radius is not None and radius < distance:
+        self.radius = 2 * distance if radius is None else radius
+        if self.radius < distance:
             raise InputError(f"ball must reach the anchor, which is {distance:.4g} away.")
-        self.ball: Ball = ball_of(noise, distance, 2 * distance if radius is None else radius)
-        self.smooth = next(iter(surrogates_of_geometry(norm)), None)
-        self.envelopes = [
-            [
-                Envelope(self.ball, self.smooth, lengths, rule, budget, d)
-                for d in plan.deltas
-                if self.smooth
-            ]
-            for rule in REFRESHES
-        ]
-        self.tables = [_table(envelopes) for envelopes in self.envelopes]
+        ball = ball_of(noise, distance, self.radius)
+        self.smooth = next(iter(surrogates_of_geometry(norm)), None) if ball else None
+        self.status = PROVEN if ball and ball.proven else HEURISTIC
+
+        def envelopes_of(refresh: str) -> list[Envelope]:
+            if ball is None or self.smooth is None:
+                return []
+            return [Envelope(ball, self.smooth, lengths, refresh, budget, d) for d in plan.deltas]
+
+        envelopes = [envelopes_of(refresh) for refresh in REFRESHES]
+        tables = [_table(each) for each in envelopes]
         self.budgets = np.unique(np.maximum(budget >> np.arange(BUDGETS), _first_block(lengths)))
-        self.steps = np.unique(np.geomspace(1, len(self.tables[0]), SHOWN_STEPS).astype(int)) - 1
-        methods = [replace(method, schedule=lengths.schedule(rule)) for rule in REFRESHES]
+        self.steps = np.unique(np.geomspace(1, len(tables[0]), SHOWN_STEPS).astype(int)) - 1
         watch = Watch(
-            problem,
-            Sampler.of_problem(problem),
-            methods,
-            self.smooth if errors else None,
-            self.tables,
-            self.steps,
-            self.budgets,
+            problem=problem,
+            sampler=Sampler.of_problem(problem),
+            methods=[replace(method, schedule=lengths.schedule(rule)) for rule in REFRESHES],
+            smooth=self.smooth if errors else None,
+            envelopes=tables,
+            shown_steps=self.steps,
+            budgets=self.budgets,
         )
-        farthest, self.peaks, self.errors, self.residuals = (
-            np.swapaxes(array, 0, 1) for array in plan.gather(watch)
-        )
-        self.left: Mask = ~(farthest <= self.ball.radius)
+        farthest, *measured = plan.gather(watch)
+        self.outcomes = [
+            _Outcome(rule, envelopes[i], farthest[:, i] > self.radius, *(m[:, i] for m in measured))
+            for i, rule in enumerate(REFRESHES)
+        ]
 
     def stability(self) -> list[Stability]:
+        left = {o.refresh: int(o.left.sum()) for o in self.outcomes}
+        runs = len(self.outcomes[0].left)
         return [
-            Stability(
-                rule,
-                self.ball.radius,
-                float(left.mean()),
-                clopper_pearson(int(left.sum()), len(left)),
-            )
-            for rule, left in zip(REFRESHES, self.left, strict=True)
+            Stability(rule, self.radius, n / runs, clopper_pearson(n, runs))
+            for rule, n in left.items()
         ]
 
     def estimator(self) -> list[EstimatorStudy]:
-        if self.smooth is None:
-            return []
-        status, studies = PROVEN if self.ball.proven else HEURISTIC, []
-        for i, rule in enumerate(REFRESHES):
-            reached = ~np.isnan(self.errors[i]).any(axis=0)
-            steps, errors = self.steps[reached], self.errors[i].T[reached]
-            envelopes = self.tables[i][steps].T
-            tails = [
-                judge(
-                    "envelope",
-                    status,
-                    peaks,
-                    1.0,
-                    d,
-                    excused=self.left[i],
-                    vacuous=bool(row.min() >= self.start),
-                )
-                for d, peaks, row in zip(self.deltas, self.peaks[i].T, envelopes, strict=True)
-            ]
-            quantiles = np.array([[upper_quantile(e, d)[0] for e in errors] for d in self.deltas])
-            studies.append(
-                EstimatorStudy(rule, self.smooth.norm.name, tails, steps, envelopes, quantiles)
-            )
-        return studies
+        return [self._estimator(o, self.smooth.norm.name) for o in self.outcomes if self.smooth]
 
     def residual(self) -> list[ResidualStudy]:
-        status, studies = self._residual_status(), []
-        for i, rule in enumerate(REFRESHES):
-            for budget, values in zip(
-                self.budgets.tolist(), self.residuals[i].T / self.start, strict=True
-            ):
-                bounds = [e.residual(budget, self.eta) / self.start for e in self.envelopes[i]]
-                tails = [
-                    judge(
-                        "residual",
-                        status,
-                        values,
-                        bound,
-                        d,
-                        excused=self.left[i],
-                        vacuous=bound >= 1,
-                    )
-                    for d, bound in zip(
-                        self.deltas, bounds or [math.inf] * len(self.deltas), strict=True
-                    )
-                ]
-                studies.append(ResidualStudy(rule, budget, float(np.median(values)), tails))
-        return studies
+        status = self._residual_status()
+        return [
+            self._residual(outcome, status, budget, values / self.first_residual)
+            for outcome in self.outcomes
+            for budget, values in zip(self.budgets.tolist(), outcome.residuals.T, strict=True)
+        ]
+
+    def _estimator(self, outcome: _Outcome, norm: str) -> EstimatorStudy:
+        tails = []
+        for delta, peaks, envelope in zip(
+            self.deltas, outcome.peaks.T, outcome.envelopes, strict=True
+        ):
+            vacuous = bool(envelope.errors.min() >= self.first_residual)
+            tails.append(judge("envelope", self.status, peaks, 1.0, delta, outcome.left, vacuous))
+        reached = ~np.isnan(outcome.errors).any(axis=0)
+        steps, errors = self.steps[reached], outcome.errors.T[reached]
+        quantiles = np.array(
+            [[upper_quantile(e, delta)[0] for e in errors] for delta in self.deltas]
+        )
+        envelopes = _table(outcome.envelopes).take(steps, axis=0, mode="clip").T
+        return EstimatorStudy(outcome.refresh, norm, tails, steps, envelopes, quantiles)
+
+    def _residual(
+        self, outcome: _Outcome, status: str, budget: int, values: Floats
+    ) -> ResidualStudy:
+        bounds = [e.residual(budget, self.eta) / self.first_residual for e in outcome.envelopes]
+        tails = [
+            judge("residual", status, values, bound, delta, outcome.left, vacuous=bound >= 1)
+            for delta, bound in zip_longest(self.deltas, bounds, fillvalue=math.inf)
+        ]
+        return ResidualStudy(outcome.refresh, budget, float(np.median(values)), tails)
 
     def _residual_status(self) -> str:
         problem, norm = self.noise.problem, self.noise.norm
@@ -176,7 +174,7 @@ class PageStudy:
             if found.fails:
                 return UNFOUNDED
             holds = found.holds
-        return PROVEN if holds and self.ball.proven else HEURISTIC
+        return self.status if holds else HEURISTIC
 
 
 def _method(problem: Problem, norm: Norm, budget: int) -> tuple[Halpern, Polynomial]:
@@ -201,6 +199,5 @@ def _first_block(lengths: Polynomial) -> int:
 def _table(envelopes: list[Envelope]) -> Floats:
     """(steps, deltas). Past its own horizon, an envelope stays at its last value."""
     steps = np.arange(max((len(envelope.errors) for envelope in envelopes), default=1))
-    return (
-        np.array([e.errors.take(steps, mode="clip") for e in envelopes]).reshape(-1, len(steps)).T
-    )
+    rows = [envelope.errors.take(steps, mode="clip") for envelope in envelopes]
+    return np.reshape(rows, (-1, len(steps))).T

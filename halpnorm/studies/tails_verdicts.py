@@ -40,7 +40,6 @@ def judge(
     values: Floats,
     bound: float,
     delta: float,
-    *,
     excused: Mask | None = None,
     vacuous: bool = False,
 ) -> Tail:

@@ -56,6 +56,8 @@ class _Tally:
         self.watch, self.envelope, self.norm = watch, envelope, watch.methods[0].norm
         self.pending: list[tuple[Ints, Ints, Ints, Ints, Floats, Floats]] = []
         self.pending_floats = 0
+        # An oracle without noise has an envelope of zero, and still rounds.
+        self.rounding = 1e-9 * self.norm(watch.methods[0].anchor - watch.problem.fixed_point)
         self.last = np.empty((runs, watch.problem.dim))
         self.farthest = np.zeros(runs)  # from the fixed point
         self.peaks = np.zeros((runs, envelope.shape[1]))  # of the error over its envelope
@@ -92,7 +94,8 @@ class _Tally:
         self.residuals[run[row], column] = self.norm.rows(x[row] - images[row])
         if watch.smooth is not None:
             errors = watch.smooth.rows(v - images)
-            shares = errors[:, None] / self.envelope[np.minimum(k, len(self.envelope) - 1)]
+            limits = self.envelope.take(k, axis=0, mode="clip") + self.rounding
+            shares = errors[:, None] / limits
             np.maximum.at(self.peaks, run, shares)
             row, column = np.nonzero(k[:, None] == watch.shown_steps)
             self.errors[run[row], column] = errors[row]
