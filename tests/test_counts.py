@@ -11,6 +11,7 @@ import halpnorm as hn
 from halpnorm.models.space import Space
 from halpnorm.sources.chunk import Chunk
 from halpnorm.sources.counts import Counts
+from halpnorm.sources.log import kept_rows, log_of
 
 
 def full_space(states, actions):
@@ -47,30 +48,32 @@ def test_the_table_is_that_of_a_dict_for_any_chunk_size(size):
     evaluating=st.booleans(),
 )
 def test_pruning_reaches_the_fixed_point_of_the_plain_rule(steps, min_count, evaluating):
+    def leaving(steps):
+        return {pair for pair, successor in steps if successor != pair // 2}
+
     kept, previous = steps, None
     while kept != previous:
         pairs = {pair for pair, n in Counter(p for p, _ in kept).items() if n >= min_count}
+        if min_count > 1:
+            pairs -= leaving(steps) - leaving(kept)
         states = {pair // 2 for pair in pairs if pair % 2 == 0 or not evaluating}
         kept, previous = [(p, t) for p, t in kept if p in pairs and {p // 2, t} <= states], kept
-    log = hn.Log.from_chunks(
-        full_space(5, 2), [chunk_of(*zip(*steps, strict=True), [0] * len(steps))]
-    )
+    log = log_of(full_space(5, 2), [chunk_of(*zip(*steps, strict=True), [0] * len(steps))].__iter__)
     empirical = log.recorded.empirical(min_count, np.tile([1.0, 0], 5) if evaluating else None)
     assert empirical.pairs.tolist() == sorted({pair for pair, _ in kept})
     assert kept == [
         (empirical.pairs[pair], empirical.states[successor])
-        for chunk in log.restrict(empirical).chunks()
+        for chunk in kept_rows(log._rows, empirical)
         for pair, successor, _ in zip(*chunk, strict=True)
     ]
     assert (empirical.mdp is None) == (not kept)
     if kept:
-        assert log.restrict(empirical).space is empirical.mdp.space
         assert empirical.mdp.transitions.sum(axis=1) == pytest.approx(1)
 
 
 def test_a_long_path_into_a_dead_end_is_pruned_whole():
     path = np.arange(200_000)
-    log = hn.Log.from_chunks(full_space(200_001, 1), [chunk_of(path, path + 1, path)])
+    log = log_of(full_space(200_001, 1), [chunk_of(path, path + 1, path)].__iter__)
     assert (len(log), log.recorded.transitions, list(log.chunks())) == (0, 200_000, [])
     assert log.counts.empirical().mdp is None
 
@@ -82,19 +85,12 @@ def test_counts_from_hits_give_the_frequencies():
     assert model.rewards.tolist() == [[1], [2]]
 
 
-def test_a_log_copies_its_chunks_once_and_splits_in_order():
-    buffer = chunk_of([0, 0, 0], [0, 0, 0], [0, 0, 0])
-
-    def reused():
-        for start in 0, 3, 6:
-            buffer.rewards[:, 0] = np.arange(start, start + 3)
-            yield buffer
-
+def test_a_log_splits_in_order():
     def rewards(log):
         return [reward for chunk in log.chunks() for reward in chunk.rewards[:, 0]]
 
-    log = hn.Log.from_chunks(full_space(1, 1), reused())
-    assert next(log.chunks()).rewards is next(log.chunks()).rewards
+    chunks = [chunk_of([0] * 3, [0] * 3, range(start, start + 3)) for start in (0, 3, 6)]
+    log = log_of(full_space(1, 1), chunks.__iter__)
     assert [rewards(part) for part in log.split(0.45)] == [[0, 1, 2, 3], [4, 5, 6, 7, 8]]
     with pytest.raises(hn.InputError, match="leaves a part empty"):
         log.split(0.01)

@@ -38,10 +38,19 @@ def test_buses_are_not_joined_when_next_state_is_absent(bus_csv):
     assert hn.solve(log).gain < -0.16
 
 
-def test_a_trap_that_pruning_creates_is_reported(bus_csv):
-    evidence = hn.solve(hn.read_log(bus_csv), min_count=3).evidence
-    assert evidence.trimmed_pairs == [("71", "keep")]
-    assert "stays for ever in {'71'}, on the strength of 3 transitions" in evidence.warnings[-1]
+@pytest.mark.parametrize(("min_count", "replaced_at"), [(2, "57"), (3, "54")])
+def test_a_minimum_count_leaves_the_buses_no_trap(bus_csv, min_count, replaced_at):
+    result = hn.solve(hn.read_log(bus_csv), min_count=min_count)
+    assert result.action(replaced_at) == "replace"
+    assert [group.states[0] for group in result.evidence.recurrent_classes] == ["0"]
+
+
+def test_a_trap_that_a_dead_end_creates_is_reported_and_a_minimum_count_removes_it():
+    log = log_of([*LOOP, *["b up 0 c"] * 2, *["c up 2 c"] * 3, "c up 2 z"])
+    evidence = hn.solve(log).evidence
+    assert evidence.trimmed_pairs == [("c", "up")]
+    assert "stays for ever in {'c'}, on the strength of 3 transitions" in evidence.warnings[-1]
+    assert hn.solve(log, min_count=2).gain == pytest.approx(0.5)
 
 
 def test_the_rain_log(rain_csv):

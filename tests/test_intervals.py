@@ -23,7 +23,10 @@ def drawn(mdp, visits, rng):
 
 def error_of(counts, target=None):
     empirical = counts.empirical()
-    return sampling_error(empirical, solve_exactly(empirical.mdp, target), target, 0.95)
+    of_gain, of_values, _ = sampling_error(
+        empirical, solve_exactly(empirical.mdp, target), target, 0.95
+    )
+    return of_gain or of_values
 
 
 def branching(discount):
@@ -73,13 +76,29 @@ def test_probes_agree_with_the_dense_formula(monkeypatch, name):
     monkeypatch.setattr(intervals, "PROBES", 2000)
     probed = error_of(counts, target)
     assert probed.standard_error == pytest.approx(exact.standard_error, rel=0.07)
-    assert "random probes" in probed.notes[-1]
+    assert (probed.standard_error != exact.standard_error).any()
 
 
-def test_the_total_of_one_step_episodes_has_the_error_of_a_mean():
-    rewards = np.random.default_rng(0).normal(size=25)
+@pytest.mark.parametrize("method", ["model", "page-restart"])
+def test_the_total_of_one_step_episodes_has_the_error_of_a_mean(method):
+    rewards = np.random.default_rng(0).normal(size=400)
     log = hn.read_log(pd.DataFrame({"state": "a", "reward": rewards, "done": True}))
-    error = error_of(log.counts)
-    assert error.totals.standard_error[:, 0] == pytest.approx([rewards.std() / 5, 0])
-    assert error.standard_error.max() == 0
-    assert any("under 30 visits" in note for note in error.notes)
+    result = hn.solve(log, method=method)
+    assert result.standard_error == pytest.approx([rewards.std() / 20, 0])
+    assert result.value_intervals[0][0] < rewards.mean() < result.value_intervals[1][0]
+    assert result.solver_error == pytest.approx(abs(result.values[0] - rewards.mean()), abs=1e-9)
+    assert (result.gain, result.gain_interval) == (0, (0, 0))
+
+
+@pytest.mark.filterwarnings("ignore::halpnorm.HalpnormWarning")
+def test_a_pair_seen_once_borrows_the_pooled_variance():
+    rows = {"state": "a", "action": ["x"] * 4 + ["y"], "reward": [0, 2, 0, 2, 5], "next_state": "a"}
+    result = hn.solve(hn.read_log(pd.DataFrame(rows)))
+    assert (result.gain, result.standard_error) == pytest.approx((5, (4 / 3) ** 0.5))
+    assert any("under 30 visits" in note for note in result.notes)
+
+
+@pytest.mark.filterwarnings("ignore::halpnorm.HalpnormWarning")
+def test_without_a_repeat_the_interval_is_unbounded():
+    result = hn.solve(pd.DataFrame({"state": list("aba"), "reward": [1, 0, 0]}))
+    assert (result.gain, result.gain_interval) == (0.5, (-np.inf, np.inf))

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from halpnorm.errors import InputError
+from halpnorm.sources.policies import read_policy
 
 Source = Annotated[
     str, Argument(help="A built-in problem, a log (.csv, .parquet), a model (.npz) or gym:ID.")
@@ -27,8 +28,6 @@ def policy_from(text: str | None) -> Any:
     if text is None or text == "uniform":
         return text
     if Path(text).suffix.lower() in (".csv", ".tsv"):
-        from halpnorm.sources.policies import read_policy  # DuckDB is slow to import
-
         return read_policy(text)
     return [action.strip() for action in text.split(",")]
 

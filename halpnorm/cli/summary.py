@@ -17,6 +17,8 @@ Row = tuple[str, str]
 
 def print_result(source: str, result: Result) -> None:
     criterion = "average cost" if result.cost else "average reward"
+    if result.discount == 1 and result.value_intervals:
+        criterion = "total cost" if result.cost else "total reward"
     if result.discount != 1:
         criterion = "fixed point" if result.discount is None else f"discount {result.discount:g}"
     print_table(f"{source}: {result.method}, {criterion}", ["", ""], _headline(result))
@@ -61,22 +63,25 @@ def _figure(value: Any, digits: int = 6) -> str:
 
 
 def _interval(ends: tuple[Any, Any] | None) -> str:
-    if ends is None or not np.isfinite(ends[0]).any():
+    if ends is None or not np.size(ends[0]):
         return ""
+    if not np.isfinite(ends[0]).any():
+        return "unbounded"
     if np.ndim(ends[0]) == 0:
         return f"[{ends[0]:.6g}, {ends[1]:.6g}]"
     return f"intervals up to {np.nanmax(ends[1] - ends[0]):.3g} wide"
 
 
 def _headline(result: Result) -> Iterator[Row]:
+    totals = result.discount == 1 and result.value_intervals is not None
     level = f"{100 * (result.confidence or 0):g}% interval, asymptotic"
     kind = "on the data" if result.residual_is_estimate else "true"
     residual = f"{result.residual:.3g} ({result.normalized_residual:.3g} of the first)"
     work = [(result.iterations, "steps"), (result.transitions, "transitions")]
     work += [(result.evaluations, "operator evaluations")]
     rows = {
-        "cost per step" if result.cost else "gain": _figure(result.gain),
-        level: _interval(result.gain_interval or result.value_intervals),
+        "cost per step" if result.cost else "gain": _figure(None if totals else result.gain),
+        level: _interval(result.value_intervals or result.gain_interval),
         "standard error (sampling)": _figure(result.standard_error, 3),
         "solver error": _figure(result.solver_error, 2),
         "proven from the model": _interval(result.gain_bounds or result.value_bounds),

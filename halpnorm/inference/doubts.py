@@ -43,12 +43,13 @@ def warnings_about(evidence: Evidence) -> Iterable[str]:
         )
     if evidence.thin_pairs:
         state, action = evidence.thin_pairs[0]
-        seen = "one observation" if evidence.visits[state][action] == 1 else "two observations"
+        visits = evidence.visits[state][action]
+        seen = "one observation" if visits == 1 else "two observations"
         more = len(evidence.thin_pairs) - 1
         others = f", and on {_many(more, 'more pair')} seen once or twice" if more else ""
         yield (
             f"The policy rests on {seen} of state {state!r}, action {action!r}{others}. "
-            f"See whether the answer survives min_count={THIN + 1}."
+            f"See whether the answer survives min_count={visits + 1}."
         )
     if evidence.trimmed_pairs:
         state, action = evidence.trimmed_pairs[0]

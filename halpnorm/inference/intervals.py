@@ -7,9 +7,12 @@ uncorrelated however slowly the trajectory mixes. With π the policy, n the visi
 
     γ < 1    Var V(s) = Σ_j N(s, j)² w(j),   N = (I − γP)⁻¹
     γ = 1    Var gain = Σ_j μ(j)² w(j),      on a recurrent class with stationary law μ
+
+A pair seen a few times can show no spread by luck. So it borrows one observation's worth of the
+variance pooled over all pairs: a heuristic, which large samples do not feel.
 """
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
@@ -29,50 +32,55 @@ DENSE_STATES = 1500  # up to here N is formed; beyond, its rows' lengths are sam
 PROBES = 32
 
 
-@dataclass(frozen=True)
-class SamplingError:
-    """Of the gain if γ = 1, else of the values: arrays (states, objectives), as rewards."""
+class SamplingError(NamedTuple):
+    """Arrays (states, objectives), as rewards."""
 
     standard_error: Floats
     low: Floats
     high: Floats
-    notes: list[str]
-    totals: "SamplingError | None" = None  # of the values, where γ = 1 and every episode ends
 
 
 def sampling_error(
     empirical: Empirical, solution: Solution, target: Floats | None, confidence: float
-) -> SamplingError:
-    """`solution` solves `empirical.mdp`, for the `target` policy over its pairs if there is one."""
+) -> tuple[SamplingError | None, SamplingError | None, list[str]]:
+    """Of the gain if γ = 1, of the values if γ < 1 or every episode ends, and the caveats.
+
+    `solution` solves `empirical.mdp`, for the `target` policy over its pairs if there is one.
+    """
     level = (1 + between("confidence", confidence, 0, 1)) / 2
-    mdp, edges = empirical.mdp, empirical.counts.edges
+    mdp, counts = empirical.mdp, empirical.counts
     assert mdp is not None
-    space, policy = mdp.space, policy_of(solution, target)
+    space, edges, policy = mdp.space, counts.edges, policy_of(solution, target)
     chain, notes = mdp.chain(policy), _caveats(empirical, policy, chosen=target is None)
+    repeats = counts.transitions - np.count_nonzero(counts.visits)
+    if not repeats:
+        notes = ["No pair was seen twice, so nothing measures the noise or bounds the interval."]
 
     def noise(edges: Edges, onward: Floats) -> Floats:
         n, _, squares = edges.moments(space.pairs, onward)
+        squares += np.outer((n > 0) & (n < FEW_VISITS), squares.sum(axis=0) / max(repeats, 1))
         return space.values(squares, (policy / np.maximum(n, 1)) ** 2)
 
     def interval(estimate: Floats, variance: Floats, sampled: bool) -> SamplingError:
-        error = np.sqrt(variance)
+        if sampled:
+            notes.append(f"The standard errors are estimates from {PROBES} random probes.")
+        error = np.sqrt(variance) if repeats else np.full_like(variance, np.inf)
         reach = error * (stdtrit(PROBES, level) if sampled else ndtri(level))
-        probed = [f"The standard errors are estimates from {PROBES} random probes."] * sampled
-        return SamplingError(error, estimate - reach, estimate + reach, notes + probed)
+        return SamplingError(error, estimate - reach, estimate + reach)
 
     own = noise(edges, mdp.discount * solution.values)
     if mdp.discount < 1:
-        return interval(solution.values, *_accumulate(chain, mdp.discount, own))
+        return None, interval(solution.values, *_accumulate(chain, mdp.discount, own)), notes
     classes = recurrent_classes(chain)
     # Outside the recurrent classes rewards do not count: only where the chain ends up does.
     unpaid = edges._replace(means=0 * edges.means, squares=0 * edges.squares)
     routing = noise(unpaid, solution.gain)
     of_gain = interval(solution.gain, *_gain_variance(chain, classes, own, routing))
     if [members[0] for members in classes] != [space.terminal]:
-        return of_gain
+        return of_gain, None, notes
     totals = interval(solution.values, *_accumulate(_leaving(chain, classes), 1.0, own))
-    ended = "Every episode ends, so the gain is 0 and the values are expected totals."
-    return replace(of_gain, notes=[*totals.notes, ended], totals=totals)
+    notes.append("Every episode ends, so the gain is 0 and the values are expected totals.")
+    return of_gain, totals, notes
 
 
 def _caveats(empirical: Empirical, policy: Floats, chosen: bool) -> list[str]:

@@ -44,11 +44,11 @@ def _values(axes: Axes, result: "Result") -> None:
             chosen = shown[result.policy[shown] == action]
             label = f"action {literal(result.actions[action])}"
             axes.plot(chosen, result.values[chosen], "o", ms=4, label=label)
-        if total:
+        if (result.policy >= 0).any():
             axes.figure.legend(loc="outside lower center", ncols=6)
     ticks = range(0, total, (total - 1) // _TICKS + 1 or 1)
     labels = [literal(result.states[tick] if result.states else tick) for tick in ticks]
     axes.set_xticks(ticks, labels, rotation=45 if any(len(text) > 4 for text in labels) else 0)
     axes.set_xlabel("Coordinate" if result.policy is None else "State")
-    relative = "Relative " if result.discount == 1 else ""
+    relative = "Relative " if result.discount == 1 and not result.value_intervals else ""
     axes.set_ylabel(f"{relative}{'cost' if result.cost else 'value'}".capitalize())

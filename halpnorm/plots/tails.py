@@ -19,7 +19,7 @@ _RADIUS_COLORS = {
     "Chernoff": "C4",
     "independent": "C5",
 }
-_SPARE_COLORS = ["C9", "C7", "C6", "C8"]
+_SPARE_COLORS = ["#92dadd", "#b9ac70", "#e76300", "#717581"]  # for plugins
 _OFF_SCALE = 20  # a larger bound would flatten the quantiles, so the legend gives it instead
 
 

@@ -38,15 +38,12 @@ class Answer:
         if policy is None:
             policy = np.zeros(space.pairs)
             policy[space.greedy(np.where(seen, q[:, 0], -np.inf))] = 1
-        gain = np.tile(estimate.gain * (space.discount == 1), (len(space.states), 1))
+        gain = np.zeros((len(space.states), space.objectives))
+        if space.discount == 1 and space.terminal is None:
+            gain += estimate.gain
         if not estimate.seen.any():
             gain[:] = np.nan
         return cls(space, q, space.values(q, target), gain, policy, target is not None, seen)
-
-    @property
-    def headline(self) -> Floats:
-        """What bounds and intervals are about: the gain, or the values when discounted."""
-        return self.gain if self.space.discount == 1 else self.values
 
     def shifted(self, offset: Floats) -> Self:
         return replace(self, q=self.q + offset, values=self.values + offset)
@@ -96,9 +93,14 @@ def shared(by_state: Floats) -> Any:
     return by_state[0] if by_state.ndim > 1 else float(by_state[0])
 
 
-def ends(space: Space, low: Floats, high: Floats) -> tuple[Any, Any]:
-    """An interval for the gain or the values, as reported."""
-    low, high = (reported(space, end) for end in ((high, low) if space.cost else (low, high)))
+def value_ends(space: Space, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """An interval for each state, as reported."""
+    low, high = reported(space, low), reported(space, high)
+    return (high, low) if space.cost else (low, high)
+
+
+def gain_ends(space: Space, low: Floats, high: Floats) -> tuple[Any, Any]:
+    """The same, but as one interval if it is the same for every state."""
+    low, high = value_ends(space, low, high)
     common = shared(low), shared(high)
-    collapses = space.discount == 1 and np.ndim(common[0]) == np.ndim(common[1])
-    return common if collapses else (low, high)
+    return common if np.ndim(common[0]) == np.ndim(common[1]) else (low, high)

@@ -8,14 +8,20 @@ import numpy as np
 from halpnorm.arrays import Floats
 from halpnorm.errors import HalpnormWarning
 from halpnorm.inference.evidence import Evidence, gather
-from halpnorm.inference.intervals import sampling_error
+from halpnorm.inference.intervals import SamplingError, sampling_error
 from halpnorm.models.exact import Solution, solve_exactly
-from halpnorm.solving.answer import Answer, ends, shared
+from halpnorm.solving.answer import Answer, gain_ends, shared, value_ends
 from halpnorm.solving.request import Request
 from halpnorm.sources.counts import Empirical
 from halpnorm.sources.log import Log
 
+TOO_LITTLE_DATA = {
+    "converged": False,
+    "message": "Too little data: no state was seen to recur, so there is no long run to speak of.",
+}
+
 _SETTLED = 0.05  # of the first residual
+_NEGLIGIBLE = 1e-6  # of the largest reward, for data that have no noise
 _STRETCHED = "One end was then moved out by the solver's error, so that it holds this answer."
 
 
@@ -41,45 +47,46 @@ class Appraisal:
         if best is None or outcome["diverged"]:
             fields = answer.fields() | outcome | {"evidence": self.evidence(None, None)}
             return fields if outcome["diverged"] else fields | TOO_LITTLE_DATA
-        assert empirical.mdp is not None
-        whole_space = space.pairs == len(empirical.pairs)
-        states = np.arange(len(space.states)) if whole_space else empirical.states
-        pairs = np.arange(space.pairs) if whole_space else empirical.pairs
+        same_space = space.pairs == len(empirical.pairs)
+        states, pairs = (slice(None),) * 2 if same_space else (empirical.states, empirical.pairs)
         if space.discount == 1 and space.terminal is None:
             answer = answer.shifted(np.mean(best.values - answer.values[states], axis=0))
+        earned, policy = self._follow(answer.probabilities[pairs])
 
-        optimum = Answer.of_solution(empirical.mdp.space, best, empirical.target)
-        returned, policy = best, empirical.target
-        if policy is None and (answer.probabilities[pairs] != optimum.probabilities).any():
-            policy = np.zeros(len(pairs))
-            policy[optimum.space.greedy(answer.probabilities[pairs])] = 1
-            returned = solve_exactly(empirical.mdp, policy)
-        earned = Answer.of_solution(optimum.space, returned, policy).headline
-        own = answer.headline[states]
-        solver_error = max(
-            np.abs(own - optimum.headline).max(),
-            (optimum.headline - earned).max(),
-            (best.upper - best.lower).max(),
+        of_gain, of_values, notes = sampling_error(
+            empirical, best, empirical.target, self._request.confidence
         )
-
-        sampling = sampling_error(empirical, best, empirical.target, self._request.confidence)
-        stretch = own - optimum.headline
-        parts = sampling.low + stretch.clip(max=0), sampling.high + stretch.clip(min=0)
-        low, high, error = (
-            _spread(part, states, answer) for part in (*parts, sampling.standard_error)
-        )
-        error = error[:, 0] if space.objectives == 1 else error
         fields = answer.fields() | outcome
+        if of_gain:
+            low, high, error = _stretched(of_gain, best.gain, answer.gain, states, common=True)
+            fields |= {
+                "gain_interval": gain_ends(space, low, high),
+                "standard_error": shared(error),
+            }
+            misses = abs(answer.gain[states] - best.gain), best.gain - earned.gain
+        if of_values:  # where episodes end the gain is 0, and their totals are what matters
+            low, high, error = _stretched(of_values, best.values, answer.values, states)
+            fields |= {"value_intervals": value_ends(space, low, high), "standard_error": error}
+            misses = abs(answer.values[states] - best.values), best.values - earned.values
+        solver_error = float(np.max([*misses, best.upper - best.lower]))
         if self._request.tol is None:
-            fields |= self._verdict(outcome, solver_error, sampling.standard_error.max())
+            fields |= self._verdict(outcome, solver_error, np.nanmax(error))
         return fields | {
-            "gain_interval" if space.discount == 1 else "value_intervals": ends(space, low, high),
             "confidence": self._request.confidence,
-            "standard_error": shared(error) if space.discount == 1 else error,
-            "solver_error": float(solver_error),
-            "notes": sampling.notes + [_STRETCHED] * (outcome["method"] != "model"),
-            "evidence": self.evidence(returned, policy),
+            "solver_error": solver_error,
+            "notes": notes + [_STRETCHED] * (outcome["method"] != "model"),
+            "evidence": self.evidence(earned, policy),
         }
+
+    def _follow(self, probabilities: Floats) -> tuple[Solution, Floats | None]:
+        """What an answer's policy earns on the data, and that policy unless it is their best."""
+        mdp, best = self.empirical.mdp, self.best
+        assert mdp is not None and best is not None
+        if self.empirical.target is not None or probabilities[best.choice].all():
+            return best, self.empirical.target
+        policy = np.zeros(len(probabilities))
+        policy[mdp.space.greedy(probabilities)] = 1
+        return solve_exactly(mdp, policy), policy
 
     def _verdict(self, outcome: dict[str, Any], solver: float, sampling: float) -> dict[str, Any]:
         """With no tolerance, a method has converged when the data, and not it, set the error."""
@@ -91,21 +98,26 @@ class Appraisal:
             if self.best.converged:
                 return {"converged": True, "message": "Solved the empirical model exactly."}
             return {"converged": False, "message": f"Not converged: after {steps} {errors}."}
-        if solver <= sampling and share <= _SETTLED:
+        negligible = _NEGLIGIBLE * np.abs(self.empirical.counts.extremes).max()
+        if solver <= max(sampling, negligible) and share <= _SETTLED:
             return {"converged": True, "message": f"Converged: {progress}, and {errors}."}
         remedy = "Use more transitions, or method='model'."
         return {"converged": False, "message": f"Not converged: {progress}, and {errors}. {remedy}"}
 
 
-TOO_LITTLE_DATA = {
-    "converged": False,
-    "message": "Too little data: no state was seen to recur, so there is no long run to speak of.",
-}
+def _stretched(
+    bar: SamplingError, best: Floats, own: Floats, states: Any, common: bool = False
+) -> tuple[Floats, Floats, Floats]:
+    """The interval about `best`, stretched to hold `own`, and the standard error, by state.
 
+    A state that the data lack has no value, but may share a `common` gain.
+    """
 
-def _spread(part: Floats, states: Any, answer: Answer) -> Floats:
-    """To the answer's states. One that the data lack has no value, but shares a common gain."""
-    common = answer.space.discount == 1 and shared(part) is not part
-    full = np.full(answer.values.shape, part[0] if common else np.nan)
-    full[states] = part
-    return full
+    def spread(part: Floats) -> Floats:
+        full = np.full(own.shape, part[0] if common and shared(part) is not part else np.nan)
+        full[states] = part
+        return full
+
+    off, error = own[states] - best, spread(bar.standard_error)
+    low, high = spread(bar.low + off.clip(max=0)), spread(bar.high + off.clip(min=0))
+    return low, high, error[:, 0] if error.shape[1] == 1 else error

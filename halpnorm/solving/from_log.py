@@ -13,7 +13,7 @@ from halpnorm.solving.methods import Unmodelled, prepare
 from halpnorm.solving.request import Request
 from halpnorm.solving.residuals import ModelResidual, normalized
 from halpnorm.solving.result import Result
-from halpnorm.sources.log import Log
+from halpnorm.sources.log import Log, kept_rows
 
 
 def from_log(log: Log, request: Request) -> Result:
@@ -49,7 +49,7 @@ def from_log(log: Log, request: Request) -> Result:
         }
     else:
         course = Course(method, measure, request)
-        course.follow(log.restrict(empirical).chunks(), empirical.counts.transitions)
+        course.follow(kept_rows(log.chunks, empirical), empirical.counts.transitions)
         if request.budget is not None:
             course.require_one_block()
         estimate, fields = course.outcome(measure.initial)

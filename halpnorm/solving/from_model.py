@@ -11,7 +11,7 @@ from halpnorm.models.exact import solve_exactly
 from halpnorm.models.mdp import MDP
 from halpnorm.models.problem import Problem
 from halpnorm.models.tabular import Tabular, target_of
-from halpnorm.solving.answer import Answer, ends
+from halpnorm.solving.answer import Answer, gain_ends, value_ends
 from halpnorm.solving.appraisal import Appraisal
 from halpnorm.solving.course import Course
 from halpnorm.solving.methods import prepare
@@ -30,7 +30,7 @@ def exactly(mdp: MDP, request: Request) -> Result:
     measure = ModelResidual(mdp, target, solution.gain, norm)
     residual, width = measure.at(solution.q), (solution.upper - solution.lower).max()
     status = "Converged" if solution.converged else "Not converged"
-    subject = "gain" if space.discount == 1 else "values"
+    subject, ends = ("gain", gain_ends) if space.discount == 1 else ("values", value_ends)
     fields = Answer.of_solution(space, solution, target).fields()
     fields[f"{subject.rstrip('s')}_bounds"] = ends(space, solution.lower, solution.upper)
     return Result(
@@ -107,6 +107,6 @@ def _bounds(problem: Tabular, answer: Answer) -> dict[str, Any]:
     least = (space.values(ahead, answer.probabilities) - answer.values).min(axis=0)
     most = (space.values(ahead, problem.target) - answer.values).max(axis=0)
     if space.discount == 1:
-        return {"gain_bounds": ends(space, least[np.newaxis], most[np.newaxis])}
+        return {"gain_bounds": gain_ends(space, least[np.newaxis], most[np.newaxis])}
     low, high = (answer.values + slack / (1 - space.discount) for slack in (least, most))
-    return {"value_bounds": ends(space, low, high)}
+    return {"value_bounds": value_ends(space, low, high)}

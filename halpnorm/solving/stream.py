@@ -11,7 +11,7 @@ from halpnorm.errors import InputError
 from halpnorm.geometry.contract import Norm
 from halpnorm.models.space import Space
 from halpnorm.models.tabular import target_of
-from halpnorm.solving.answer import Answer, ends
+from halpnorm.solving.answer import Answer, gain_ends, value_ends
 from halpnorm.solving.appraisal import Appraisal
 from halpnorm.solving.counting import Counter
 from halpnorm.solving.course import Course
@@ -52,8 +52,12 @@ class Live:
         if estimate.steps == 0:
             fields |= {"converged": False, "message": "Too little data: no block is complete yet."}
         low, high = self._watch.bracket()
-        interval = ends(space, np.fmin(low, answer.headline), np.fmax(high, answer.headline))
-        fields["gain_interval" if space.discount == 1 else "value_intervals"] = interval
+        if space.discount == 1:
+            low, high = np.fmin(low, answer.gain), np.fmax(high, answer.gain)
+            fields["gain_interval"] = gain_ends(space, low, high)
+        else:
+            low, high = np.fmin(low, answer.values), np.fmax(high, answer.values)
+            fields["value_intervals"] = value_ends(space, low, high)
         return Result(**answer.fields(), **fields, confidence=request.confidence, notes=[_NOTE])
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from halpnorm.arrays import Ints
 from halpnorm.errors import HalpnormWarning, InputError
-from halpnorm.files import inert
-from halpnorm.sources.labels import natural_key
+from halpnorm.sources.labels import label_in, natural_key
 from halpnorm.sources.table import Table
 
 EMPTY = -1
@@ -25,7 +24,7 @@ _FLAGS = {
 def read_labels(table: Table, roles: list[str], limit: int) -> tuple[list[str], dict[str, Ints]]:
     """The labels that these columns share, in natural order, and each code's index among them."""
     spellings = {role: table.spellings(role) for role in roles if role in table.columns.labels}
-    label = {cell: _label(cell, table.is_text) for cells in spellings.values() for cell in cells}
+    label = {cell: label_in(cell, table.is_text) for cells in spellings.values() for cell in cells}
     # One empty cell makes pandas save a whole column of integers as 1.0, 2.0 and so on.
     if all(_WHOLE.fullmatch(text) for text in label.values() if text):
         label = {cell: text.removesuffix(".0") for cell, text in label.items()}
@@ -59,12 +58,6 @@ def read_flags(table: Table, role: str) -> Ints:
                 "which takes true or false, 1 or 0, yes or no."
             )
     return np.array([_FLAGS[word] for word in words])
-
-
-def _label(cell: str, is_text: bool) -> str:
-    text = unicodedata.normalize("NFC", cell.replace("\0", "").strip())
-    # Undo the apostrophe that keeps an exported label from running as a formula.
-    return text[1:] if is_text and text and inert(text[1:]) == text else text
 
 
 def _warn_of_lookalikes(role: str, labels: list[str]) -> None:

@@ -1,14 +1,22 @@
-"""The order of labels, and how two spaces correspond by label."""
+"""How labels are spelled and ordered, and how two spaces correspond by label."""
 
 import re
+import unicodedata
 
 import numpy as np
 
 from halpnorm.arrays import Ints
+from halpnorm.files import inert
 from halpnorm.models.space import Labels, Space
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _DIGITS = re.compile(r"(\d+)", re.ASCII)
+
+
+def label_in(cell: str, is_text: bool = True) -> str:
+    text = unicodedata.normalize("NFC", cell.replace("\0", "").strip())
+    # Undo the apostrophe that keeps an exported label from running as a formula.
+    return text[1:] if is_text and text and inert(text[1:]) == text else text
 
 
 def natural_key(label: str) -> tuple[list[str | float], str]:

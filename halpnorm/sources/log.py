@@ -28,8 +28,9 @@ class BrokenLink:
 class Log:
     """Transitions from `read_log` or `simulate`.
 
-    `space`, `counts`, `len` and `chunks` describe the rows that are kept once unseen pairs are
-    masked and dead ends are pruned. `recorded` counts every row, in the space before that.
+    Its public side is `len`, `split` and `write`. `space`, `counts`, `len` and `chunks` describe
+    the rows that are kept once unseen pairs are masked and dead ends are pruned. `recorded` counts
+    every row, in the space before that.
     """
 
     def __init__(
@@ -48,19 +49,6 @@ class Log:
         self.broken_links = broken_links
         self.broken_examples = tuple(broken_examples)
 
-    @classmethod
-    def from_chunks(cls, space: Space, chunks: Iterable[Chunk]) -> "Log":
-        """Keeps a copy of each chunk, since a source may reuse its buffers."""
-        copies = [Chunk._make(column.copy() for column in chunk) for chunk in chunks]
-        return cls._of(space, copies.__iter__)
-
-    @classmethod
-    def _of(cls, space: Space, rows: Rows) -> "Log":
-        recorded = Counts.empty(space)
-        for chunk in rows():
-            recorded.add(chunk)
-        return cls(rows, recorded)
-
     def __len__(self) -> int:
         return self.counts.transitions
 
@@ -70,15 +58,7 @@ class Log:
 
     def chunks(self) -> Iterator[Chunk]:
         """The kept rows, in order. The arrays may be the log's own: do not write to them."""
-        return self.rows_of(self._kept)
-
-    def rows_of(self, empirical: Empirical) -> Iterator[Chunk]:
-        """The rows that `counts.empirical` or `recorded.empirical` kept, in its model's space."""
-        return _kept_rows(self.chunks if empirical.source is self.counts else self._rows, empirical)
-
-    def restrict(self, empirical: Empirical) -> "Log":
-        """Those rows, as a log of their own."""
-        return Log(partial(self.rows_of, empirical), empirical.counts)
+        return kept_rows(self._rows, self._kept)
 
     def split(self, fraction: float = 0.5) -> tuple["Log", "Log"]:
         """The first `fraction` of the recorded rows and the rest, each pruned on its own.
@@ -91,8 +71,8 @@ class Log:
             raise InputError(f"Splitting {total:,} rows at {fraction:g} leaves a part empty.")
         space = self.recorded.space
         return (
-            Log._of(space, partial(_stretch, self._rows, 0, cut)),
-            Log._of(space, partial(_stretch, self._rows, cut, total)),
+            log_of(space, partial(_stretch, self._rows, 0, cut)),
+            log_of(space, partial(_stretch, self._rows, cut, total)),
         )
 
     def write(self, path: PathLike) -> None:
@@ -102,7 +82,15 @@ class Log:
         write_rows(path, self.recorded.space, self._rows())
 
 
-def _kept_rows(rows: Rows, kept: Empirical) -> Iterator[Chunk]:
+def log_of(space: Space, rows: Rows) -> Log:
+    recorded = Counts.empty(space)
+    for chunk in rows():
+        recorded.add(chunk)
+    return Log(rows, recorded)
+
+
+def kept_rows(rows: Rows, kept: Empirical) -> Iterator[Chunk]:
+    """The rows that an empirical model of them kept, in that model's space."""
     space = kept.source.space
     if kept.counts.space is space:
         yield from rows()

@@ -1,44 +1,28 @@
 """A policy from a file, such as the one that `solve --out` writes."""
 
-import glob
-from pathlib import Path
-
-import duckdb
+import csv
 
 from halpnorm.errors import InputError
-from halpnorm.files import PathLike, inert
-from halpnorm.sources.table import database
+from halpnorm.sources.columns import fold
+from halpnorm.sources.labels import label_in
+from halpnorm.sources.text import faults_in, open_text
 
 
-def read_policy(path: PathLike) -> dict[str, dict[str, float]]:
+def read_policy(path: str) -> dict[str, dict[str, float]]:
     """From the columns `state`, `action` and, for a random policy, `probability`."""
-    try:
-        with database() as (connection, _):
-            table = connection.execute(
-                "FROM read_csv(?, header = true, all_varchar = true)",
-                [glob.escape(str(Path(path).resolve()))],
-            )
-            names = [column[0].strip().lower() for column in table.description]
-            rows = [dict(zip(names, row, strict=True)) for row in table.fetchall()]
-    except duckdb.Error as error:
-        raise InputError(f"Cannot read {path}: {str(error).splitlines()[0]}") from error
-    if not {"state", "action"} <= set(names):
-        raise InputError(f"{path} needs the columns state and action. It has: {', '.join(names)}.")
     policy: dict[str, dict[str, float]] = {}
-    for number, row in enumerate(rows, 2):
-        if row["state"] is None or row["action"] is None:
-            continue
-        choices, action = policy.setdefault(_label(row["state"]), {}), _label(row["action"])
-        try:
-            share = float(str(row.get("probability", 1)).replace(",", "."))
-        except ValueError:
-            cause = f"the probability {row['probability']!r} is not a number"
-            raise InputError(f"In {path}, row {number}: {cause}.") from None
-        choices[action] = choices.get(action, 0) + share
+    with faults_in(path), open_text(path) as (header, separator, lines):
+        names = [fold(name) for name in header]
+        if not {"state", "action"} <= set(names):
+            raise InputError(f"A policy needs the columns state and action, not {header}.")
+        rows = csv.DictReader(lines, names, restval="", delimiter=separator, skipinitialspace=True)
+        for number, row in enumerate(rows, 1):
+            state, action = label_in(row["state"]), label_in(row["action"])
+            if not state or not action:  # `--out` leaves the action empty where it had no data
+                continue
+            choices, share = policy.setdefault(state, {}), row.get("probability", "1")
+            try:
+                choices[action] = choices.get(action, 0) + float(share.replace(",", "."))
+            except ValueError:
+                raise InputError(f"Data row {number:,} has {share!r} as a probability.") from None
     return policy
-
-
-def _label(cell: str) -> str:
-    """Undo the apostrophe that kept a label from becoming a formula."""
-    text = cell.strip()
-    return text[1:] if inert(text[1:]) == text else text

@@ -15,6 +15,9 @@ def prune(space: Space, edges: Edges, min_count: int, needed: Mask) -> tuple[Mas
 
     A pair needs `min_count` transitions into remaining states. A state needs a remaining pair,
     and all of its `needed` ones. The terminal state needs only to be reached.
+
+    A minimum count is there to remove traps, and must not make new ones: with it, a pair that was
+    seen to leave its state goes when the last of those exits does.
     """
     spare = edges.visits(space.pairs) - min_count  # a pair remains while this is not negative
     if space.terminal is not None:
@@ -26,10 +29,11 @@ def prune(space: Space, edges: Edges, min_count: int, needed: Mask) -> tuple[Mas
         inward = np.argsort(edges.successors, kind="stable")
         starts = np.searchsorted(edges.successors[inward], np.arange(states + 1))
         dead = np.argsort(choices != 0, kind="stable")
+        leaves = edges.successors != space.pair_state[edges.pairs]
+        exits = np.bincount(edges.pairs[leaves], minlength=space.pairs) + (min_count == 1)
         arrivals = starts, edges.pairs[inward], edges.n[inward]
-        _cascade(
-            dead, int((choices == 0).sum()), choices, spare, needed, space.pair_state, *arrivals
-        )
+        queued = int((choices == 0).sum())
+        _cascade(dead, queued, choices, spare, exits, needed, space.pair_state, *arrivals)
     kept_states = choices > 0
     kept_pairs = (spare >= 0) & kept_states[space.pair_state]
     if space.terminal is not None:
@@ -45,6 +49,7 @@ def _cascade(
     queued: int,
     choices: Ints,
     spare: Ints,
+    exits: Ints,
     needed: Mask,
     pair_state: Ints,
     starts: Ints,
@@ -57,12 +62,14 @@ def _cascade(
         for edge in range(starts[dead[done]], starts[dead[done] + 1]):
             pair = sources[edge]
             state = pair_state[pair]
-            if 0 <= spare[pair] < n[edge] and choices[state] > 0:
+            exits[pair] -= 1
+            lost = n[edge] if exits[pair] else spare[pair] + 1
+            if 0 <= spare[pair] < lost and choices[state] > 0:
                 choices[state] = 0 if needed[pair] else choices[state] - 1
                 if choices[state] == 0:
                     dead[queued] = state
                     queued += 1
-            spare[pair] -= n[edge]
+            spare[pair] -= lost
         done += 1
 
 

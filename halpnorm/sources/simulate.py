@@ -1,6 +1,7 @@
 """A log drawn from a known model."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from halpnorm.models.policy import pair_probabilities
 from halpnorm.models.posing import as_model
 from halpnorm.models.problem import require_irreducible
 from halpnorm.sources.chunk import Chunk
-from halpnorm.sources.log import Log
+from halpnorm.sources.log import Log, log_of
 from halpnorm.sources.sampler import Sampler
 
 _KEPT_IN_MEMORY = 20_000_000
@@ -32,8 +33,9 @@ def simulate(mdp: MDP | str, steps: int, *, behavior: Any = "uniform", seed: int
     require_irreducible(model.chain(taken), model.space.states, "The behaviour chain")
     rows = partial(_rows, Sampler(model, taken), steps, seed)
     if steps > _KEPT_IN_MEMORY:
-        return Log._of(model.space, rows)
-    return Log.from_chunks(model.space, rows())
+        return log_of(model.space, rows)
+    copies = [deepcopy(chunk) for chunk in rows()]  # the walk reuses its arrays
+    return log_of(model.space, copies.__iter__)
 
 
 def _rows(sampler: Sampler, steps: int, seed: int) -> Iterator[Chunk]:

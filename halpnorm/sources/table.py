@@ -1,17 +1,10 @@
 """A file or a data frame, loaded once into DuckDB and handed back as arrays of numbers."""
 
-import csv
 import glob
-import gzip
 import os
-import re
-import shutil
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
@@ -19,104 +12,47 @@ import numpy as np
 
 from halpnorm.arrays import Floats, Ints
 from halpnorm.errors import InputError
-from halpnorm.sources.columns import Columns, Names, fold
+from halpnorm.sources.columns import Columns, Names
+from halpnorm.sources.database import database
+from halpnorm.sources.text import faults_in, open_text
 
-SEPARATORS = ",;\t|"
-TITLE_LINES = 100
-
+# The dialect comes from the header. DuckDB's own guess is swayed by labels such as (1, 2, 3), and
+# its lax mode, which mixed line ends would need, drops surplus cells in silence.
 _CSV = """read_csv($path, auto_detect = false, delim = $separator, columns = $columns,
-    header = true, quote = '"', escape = '"', null_padding = true, parallel = false,
+    header = false, quote = '"', escape = '"', null_padding = true, parallel = false,
     hive_partitioning = false)"""
 _PARQUET = "read_parquet($path, hive_partitioning = false)"
 
 
 @contextmanager
-def database() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
-    """A connection that downloads nothing and spills to a temporary folder, and that folder."""
-    with TemporaryDirectory(prefix="halpnorm-") as folder:
-        settings: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "memory_limit": "256MB",
-            "temp_directory": folder,
-            "threads": 1,
-        }
-        with duckdb.connect(config=settings) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            try:
-                yield connection, Path(folder)
-            except RuntimeError as error:  # how DuckDB reports Ctrl-C
-                if str(error) == "Query interrupted":
-                    raise KeyboardInterrupt from None
-                raise
-
-
-@contextmanager
 def open_table(source: Any, names: Names) -> Iterator["Table"]:
-    """Every fault that is met while the table is open comes out with the source's name."""
     is_path = isinstance(source, str | os.PathLike)
     if not is_path and not hasattr(source, "columns"):
         raise InputError(f"A log is a path or a data frame, not {type(source).__name__}.")
     name = os.fspath(source) if is_path else "the data frame"
-    try:
-        with database() as (connection, folder):
-            if not is_path:
-                connection.register("frame", source)
-                yield Table(connection, "frame", {}, names)
-            elif name.lower().endswith((".parquet", ".pq")):
-                path = glob.escape(str(Path(name).resolve(strict=True)))
-                yield Table(connection, _PARQUET, {"path": path}, names)
-            else:
-                copy = folder / "log.csv"
-                header, separator = _copy_text(Path(name), copy, str(names["state"] or "state"))
-                header.append("")  # catches a row's first surplus cell
-                columns = {f"column{place}": "VARCHAR" for place in range(len(header))}
-                dialect = {"path": str(copy), "separator": separator, "columns": columns}
-                yield Table(connection, _CSV, dialect, names, header)
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"Cannot read {name}: it is not UTF-8 text. Save it as CSV UTF-8 or as .parquet."
-        ) from error
-    except duckdb.Error as error:
-        raise InputError(f"Cannot read {name}: {_cause(error)}") from error
-    except (OSError, EOFError, zlib.error, csv.Error) as error:
-        raise InputError(
-            f"Cannot read {name}: {getattr(error, 'strerror', 0) or error}."
-        ) from error
-    except InputError as error:
-        raise InputError(f"In {name}: {error}") from None
+    with faults_in(name), database() as (connection, folder):
+        if not is_path:
+            connection.register("frame", source)
+            yield Table(connection, "frame", {}, names)
+        elif name.lower().endswith((".parquet", ".pq")):
+            path = glob.escape(str(Path(name).resolve(strict=True)))
+            yield Table(connection, _PARQUET, {"path": path}, names)
+        else:
+            yield _text_table(connection, name, folder / "rows.csv", names)
 
 
-def _copy_text(path: Path, copy: Path, state: str) -> tuple[list[str], str]:
-    """Copy from the line that names the state column on, and return its cells and its separator.
-
-    Python reads the text because DuckDB's strict parser refuses mixed line ends, and its lax one
-    drops surplus cells in silence. One ragged row also makes it guess the wrong dialect.
-    """
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig") as text, copy.open("w", encoding="utf-8") as out:
-        top = list(islice(text, TITLE_LINES))
-        if not "".join(top).strip():
-            raise InputError("The file is empty.")
-        headers = (
-            (number, separator)
-            for number, line in enumerate(top)
-            for separator in SEPARATORS
-            if separator in line and fold(state) in map(fold, line.split(separator))
-        )
-        number, separator = next(headers, (0, max(SEPARATORS, key=top[0].count)))
-        header = next(csv.reader(top[number:], delimiter=separator, skipinitialspace=True))
-        out.writelines(top[number:])
-        shutil.copyfileobj(text, out, 1 << 20)
+def _text_table(
+    connection: duckdb.DuckDBPyConnection, name: str, copy: Path, names: Names
+) -> "Table":
+    state = str(names["state"] or "state")
+    with open_text(name, state) as text, copy.open("w", encoding="utf-8") as rows:
+        rows.writelines(text.lines)
         # An overlong last row proves that the end was reached: an open quote can hide the rest.
-        out.write(f"\n{separator * len(header)}end\n")
-    return header, separator
-
-
-def _cause(error: duckdb.Error) -> str:
-    """DuckDB's message, without its advice on options that our caller cannot set."""
-    cause = re.split(r"\n\s*(?:Possible|LINE )", str(error))[0].split("Error: ", 1)[-1]
-    return "; ".join(filter(None, cause.splitlines()))[:400]
+        rows.write(f"\n{text.separator * len(text.header)}end\n")
+    header = [*text.header, ""]  # catches a row's first surplus cell
+    columns = {f"column{place}": "VARCHAR" for place in range(len(header))}
+    dialect = {"path": str(copy), "separator": text.separator, "columns": columns}
+    return Table(connection, _CSV, dialect, names, header)
 
 
 class Table:
@@ -176,7 +112,7 @@ class Table:
         return self._first(f"{role} = ?", spelling) or 0
 
     def _check_end(self) -> None:
-        """The one overlong row must be the one that `_copy_text` added."""
+        """The one overlong row must be the one that `_text_table` added."""
         row = self._first("overlong")
         if row is None:
             raise InputError(f"Data row {self.rows + 1:,} opens a quotation and never closes it.")

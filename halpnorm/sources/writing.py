@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 
 from halpnorm.errors import InputError
 from halpnorm.files import PathLike, inert, replacing
 from halpnorm.models.space import Space
 from halpnorm.sources.chunk import Chunk
-from halpnorm.sources.table import database
+from halpnorm.sources.database import database
 
 _FORMATS = {
     ".csv": "FORMAT csv",
@@ -40,20 +39,17 @@ def write_rows(path: PathLike, space: Space, chunks: Iterable[Chunk]) -> None:
         for name, own in (("states", space.states), ("actions", space.actions))
     }
     with replacing(path) as draft, database() as (connection, _):
-        try:
-            connection.execute(
-                "CREATE TABLE steps (episode BIGINT, state INTEGER, action INTEGER, "
-                f"next_state INTEGER, {', '.join(f'{name} DOUBLE' for name in rewards)})"
-            )
-            for batch in _batches(space, chunks):
-                connection.register("batch", batch)
-                connection.execute("INSERT INTO steps FROM batch")
-            connection.execute(
-                f"COPY (SELECT {', '.join(columns)} FROM steps) TO $path ({_FORMATS[ending]})",
-                {"path": str(draft), **labels},
-            )
-        except duckdb.IOException as error:
-            raise OSError(str(error)) from error
+        connection.execute(
+            "CREATE TABLE steps (episode BIGINT, state INTEGER, action INTEGER, "
+            f"next_state INTEGER, {', '.join(f'{name} DOUBLE' for name in rewards)})"
+        )
+        for batch in _batches(space, chunks):
+            connection.register("batch", batch)
+            connection.execute("INSERT INTO steps FROM batch")
+        connection.execute(
+            f"COPY (SELECT {', '.join(columns)} FROM steps) TO $path ({_FORMATS[ending]})",
+            {"path": str(draft), **labels},
+        )
 
 
 def _batches(space: Space, chunks: Iterable[Chunk]) -> Iterator[dict[str, Any]]:
