@@ -64,6 +64,11 @@ def test_labels_stay_text_and_costs_stay_costs(cli, awkward, tmp_path):
     assert cli("solve", *awkward, "--policy", out, "--json").json()["gain"] == pytest.approx(2)
 
 
+def test_a_labels_escape_codes_are_shown_and_not_obeyed(cli, tmp_path):
+    (tmp_path / "log.csv").write_text("state,reward\n" + "\x1b[31mred,1\n" * 3)
+    assert "\\x1b[31mred" in cli("solve", tmp_path / "log.csv").out
+
+
 def test_a_simulated_log_is_solved_and_certified(cli, tmp_path):
     log = tmp_path / "forest.csv.gz"
     assert "6 of 6 pairs" in cli("simulate", "forest", "--steps", "50_000", "--out", log).out

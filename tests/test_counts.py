@@ -11,7 +11,7 @@ import halpnorm as hn
 from halpnorm.models.space import Space
 from halpnorm.sources.chunk import Chunk
 from halpnorm.sources.counts import Counts
-from halpnorm.sources.log import kept_rows, log_of
+from halpnorm.sources.log import log_of
 
 
 def full_space(states, actions):
@@ -63,7 +63,7 @@ def test_pruning_reaches_the_fixed_point_of_the_plain_rule(steps, min_count, eva
     assert empirical.pairs.tolist() == sorted({pair for pair, _ in kept})
     assert kept == [
         (empirical.pairs[pair], empirical.states[successor])
-        for chunk in kept_rows(log._rows, empirical)
+        for chunk in log.chunks(empirical)
         for pair, successor, _ in zip(*chunk, strict=True)
     ]
     assert (empirical.mdp is None) == (not kept)

@@ -140,7 +140,7 @@ def _non_expansive(problem: Problem, norm: Norm) -> tuple[Assumption, Pair | Non
     found = expansion(problem, norm, ROUNDS * MAX_EXACT_DIM // max(problem.dim, MAX_EXACT_DIM))
     ratio = found.pair.ratio
     verdict = FAILS if found.fails else HOLDS if found.holds else UNREFUTED
-    if ratio > found.proven * (1 + 1e-6):
+    if found.refuted:
         detail = f"a pair is stretched by {ratio:.6g}, though {found.proven:.6g} was declared"
     elif found.exact:
         detail = f"the Lipschitz constant in {name} is exactly {ratio:.6g}"

@@ -36,7 +36,7 @@ class Envelope:
         risk = 3 * delta / (8 * len(k))
         self.oldest = _oldest_by_coin(k, risk) if self.coin else _last_geometric_refresh(k)
         balanced = lengths.shortest * np.maximum(1, lengths.balance * k)
-        self._refresh_lengths = np.maximum(balanced, lengths.c1 * self._weights**2)
+        self.refresh_lengths = np.maximum(balanced, lengths.c1 * self._weights**2)
 
         def radius(squares: Floats, boundary: Floats) -> Floats:
             return (
@@ -49,7 +49,7 @@ class Envelope:
             return tails[self.oldest + 1] - tails[k + 1]
 
         squares, boundary = self._difference_terms()
-        first = self._refresh_lengths[self.oldest]
+        first = self.refresh_lengths[self.oldest]
         self.errors: Floats = radius(
             ball.increment**2 / first + since_refresh(squares),
             ball.boundary / first + since_refresh(boundary),
@@ -97,9 +97,9 @@ class Envelope:
         (p, q), widest = self._difference_rates(), 2 * self.ball.radius
         difference = np.maximum(self.lengths.shortest, p * widest**2 + q * widest)
         if self.coin:
-            difference = np.maximum(difference, self._refresh_lengths)
+            difference = np.maximum(difference, self.refresh_lengths)
         refreshes = self.steps == (0 if self.coin else self.oldest)
-        return np.ceil(np.where(refreshes, self._refresh_lengths, difference))
+        return np.ceil(np.where(refreshes, self.refresh_lengths, difference))
 
 
 def _horizon(lengths: Polynomial, coin: bool, budget: int, risk: float) -> int:

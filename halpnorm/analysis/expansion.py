@@ -34,8 +34,13 @@ class Expansion(NamedTuple):
         return self.pair.ratio > 1 + ROUNDING
 
     @property
+    def refuted(self) -> bool:
+        """The constant that a user declared is false."""
+        return self.pair.ratio > self.proven * (1 + 1e-6)
+
+    @property
     def holds(self) -> bool:
-        return self.proven <= 1 + ROUNDING and not self.fails
+        return self.proven <= 1 + ROUNDING and not self.fails and not self.refuted
 
 
 def expansion(problem: Problem, norm: Norm, rounds: int = ROUNDS) -> Expansion:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
@@ -20,8 +21,13 @@ def _console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
+def _visible(text: str) -> str:
+    """A label's control characters are shown, and not obeyed."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
 def say(text: str = "", stderr: bool = False) -> None:
-    _console(stderr).print(text, soft_wrap=True)
+    _console(stderr).print(_visible(text), soft_wrap=True)
 
 
 def cell(value: object, digits: int = 4) -> str:
@@ -42,9 +48,9 @@ def print_table(
         numeric = any(isinstance(row[column], int | float) for row in body)
         table.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
     for row in body:
-        table.add_row(*(Text(cell(value, digits)) for value in row))
+        table.add_row(*(Text(_visible(cell(value, digits))) for value in row))
     console = _console()
-    console.print(title, style="bold", soft_wrap=True)
+    console.print(_visible(title), style="bold", soft_wrap=True)
     console.print(table)
     console.print()
 

@@ -13,7 +13,7 @@ from halpnorm.solving.methods import Unmodelled, prepare
 from halpnorm.solving.request import Request
 from halpnorm.solving.residuals import ModelResidual, normalized
 from halpnorm.solving.result import Result
-from halpnorm.sources.log import Log, kept_rows
+from halpnorm.sources.log import Log
 
 
 def from_log(log: Log, request: Request) -> Result:
@@ -22,7 +22,7 @@ def from_log(log: Log, request: Request) -> Result:
     if request.budget is not None and request.budget < recorded:
         log = log.split(request.budget / recorded)[0]
     target = target_of(log.space, request.policy) if len(log) else None
-    appraisal = Appraisal(log.counts.empirical(request.min_count, target), request, log)
+    appraisal = Appraisal(log.empirical(request.min_count, target), request, log)
     empirical = appraisal.empirical
     mdp, best, target = empirical.mdp, appraisal.best, empirical.target
     if mdp is None or best is None:
@@ -49,7 +49,7 @@ def from_log(log: Log, request: Request) -> Result:
         }
     else:
         course = Course(method, measure, request)
-        course.follow(kept_rows(log.chunks, empirical), empirical.counts.transitions)
+        course.follow(log.chunks(empirical), empirical.counts.transitions)
         if request.budget is not None:
             course.require_one_block()
         estimate, fields = course.outcome(measure.initial)

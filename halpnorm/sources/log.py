@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from halpnorm.arrays import Floats
 from halpnorm.errors import InputError, between
 from halpnorm.files import PathLike
 from halpnorm.models.space import Space
@@ -56,9 +57,17 @@ class Log:
         states, pairs = len(self.space.states), self.space.pairs
         return f"<Log of {len(self):,} transitions, {states:,} states and {pairs:,} pairs>"
 
-    def chunks(self) -> Iterator[Chunk]:
+    def empirical(self, min_count: int, target: Floats | None) -> Empirical:
+        """Pruned afresh from every row, for a `target` policy over the log's own `space`."""
+        if target is None:
+            return self.recorded.empirical(min_count)
+        lifted = np.zeros(self.recorded.space.pairs)
+        lifted[self._kept.pairs] = target
+        return self.recorded.empirical(min_count, lifted)
+
+    def chunks(self, kept: Empirical | None = None) -> Iterator[Chunk]:
         """The kept rows, in order. The arrays may be the log's own: do not write to them."""
-        return kept_rows(self._rows, self._kept)
+        return _kept_rows(self._rows, kept or self._kept)
 
     def split(self, fraction: float = 0.5) -> tuple["Log", "Log"]:
         """The first `fraction` of the recorded rows and the rest, each pruned on its own.
@@ -89,7 +98,7 @@ def log_of(space: Space, rows: Rows) -> Log:
     return Log(rows, recorded)
 
 
-def kept_rows(rows: Rows, kept: Empirical) -> Iterator[Chunk]:
+def _kept_rows(rows: Rows, kept: Empirical) -> Iterator[Chunk]:
     """The rows that an empirical model of them kept, in that model's space."""
     space = kept.source.space
     if kept.counts.space is space:
