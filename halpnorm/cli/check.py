@@ -24,6 +24,7 @@ def command(
     plot: options.Plot = None,
 ) -> None:
     """Do the method's assumptions hold for this problem in this geometry?"""
+    options.check_outputs(source, plot=plot)
     report = check(load_model(source, discount), geometry=geometry)
     if plot is not None:
         from halpnorm.plots.check import plot_check

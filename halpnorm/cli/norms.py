@@ -8,7 +8,7 @@ import numpy as np
 from typer import Argument, Exit, Option
 
 from halpnorm.arrays import Floats
-from halpnorm.cli.options import Json, Plot, Seed, count
+from halpnorm.cli.options import Json, Plot, Seed, check_outputs, count
 from halpnorm.cli.output import print_json, print_table, say
 from halpnorm.errors import InputError
 from halpnorm.geometry.audit import NormAudit, check_norm
@@ -37,6 +37,7 @@ def command(
         else:
             _print_audits(audits)
         raise Exit(0 if all(audits) else 1)
+    check_outputs(plot=plot)
     report = compare_norms(
         norms or None, dim=dim, block=block, delta=delta, search=search, seed=seed
     )

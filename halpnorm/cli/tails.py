@@ -43,6 +43,7 @@ def command(
     plot: options.Plot = None,
 ) -> None:
     """Set the high-probability bounds against many independent runs."""
+    options.check_outputs(source, plot=plot)
     model = load_model(source, discount)
     with dask_executor(scheduler) as executor, progress_bar("Running") as progress:
         report = tails(

@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from matplotlib import style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from halpnorm.errors import one_of
 from halpnorm.files import PathLike, replacing
@@ -24,6 +26,18 @@ _LOOK = {
 def literal(label: object) -> str:
     """A user's label, with dollar signs kept from starting a formula."""
     return str(label).replace("$", r"\$")
+
+
+def log_y(axes: Axes) -> None:
+    """Call it after drawing. Over few decades the ticks are plain numbers at 1, 2 and 5."""
+    if not axes.dataLim.ymax > 0:  # an oracle without noise has no error to draw
+        return
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    if high < 1000 * low:
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
 
 
 def check_format(path: PathLike) -> None:

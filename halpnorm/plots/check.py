@@ -3,7 +3,7 @@
 from halpnorm.analysis.check import CheckReport
 from halpnorm.errors import InputError
 from halpnorm.files import PathLike
-from halpnorm.plots.canvas import figure, literal
+from halpnorm.plots.canvas import figure, literal, log_y
 
 
 def plot_check(report: CheckReport, source: str, path: PathLike) -> None:
@@ -29,5 +29,5 @@ def plot_check(report: CheckReport, source: str, path: PathLike) -> None:
                 axes.axvline(report.mixing_time, color="0.5", ls=":", label="mixing time")
             axes.set(xscale="log", xlabel="block length $S$", ylabel=symbol, title=title)
             axes.set_xlim(lengths[0] / 1.5, max(lengths[-1], report.mixing_time or 0) * 1.5)
-            axes.set_ylim(0, 1.45 * report.constants[name] or 1)
-            axes.legend(loc="upper right", fontsize="small")
+            log_y(axes)
+            axes.legend(fontsize="small")

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from halpnorm.files import PathLike
-from halpnorm.plots.canvas import figure, literal
+from halpnorm.plots.canvas import figure, literal, log_y
 
 if TYPE_CHECKING:
     from halpnorm.solving.result import Result
@@ -25,8 +25,9 @@ def draw(result: "Result", path: PathLike) -> None:
         drawing.suptitle(f"{result.method}{gain}{'' if result.converged else ' (not converged)'}")
         _values(drawing.add_subplot(1, panels, 1), result)
         if panels == 2:
-            axes = drawing.add_subplot(1, 2, 2, xscale="log", yscale="log", xlabel="Transitions")
+            axes = drawing.add_subplot(1, 2, 2, xscale="log", xlabel="Transitions")
             axes.plot(result.trace.transitions, result.trace.residuals)
+            log_y(axes)
             kind = "estimated" if result.residual_is_estimate else "true"
             axes.set_ylabel(literal(f"Residual in {result.geometry} ({kind})"))
 

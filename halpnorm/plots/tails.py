@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from halpnorm.files import PathLike
-from halpnorm.plots.canvas import figure, literal
+from halpnorm.plots.canvas import figure, literal, log_y
 from halpnorm.studies.tails import TailsReport
 from halpnorm.studies.tails_verdicts import CONTROL, PROVEN, Tail
 
@@ -58,7 +58,8 @@ def _moments(axes: Axes, report: TailsReport) -> None:
     axes.plot(places, exact, "C2_", ms=18, mew=2, label="exact")
     axes.axhline(1, color="C0", label="bound")
     axes.set_xticks(places, [f"{m.name}\n{m.start}" for m in moments], fontsize="x-small")
-    axes.set(xlim=(-0.5, len(moments) - 0.5), ylim=(0, None), ylabel="share of the bound")
+    axes.set(xlim=(-0.5, len(moments) - 0.5), ylabel="share of the bound")
+    log_y(axes)
     axes.set_title(f"One block of {report.length:,}: moments")
 
 
@@ -72,9 +73,8 @@ def _radii(axes: Axes, report: TailsReport) -> None:
         style, color = ".:" if control else ".-", _RADIUS_COLORS.get(name)
         axes.plot(report.deltas, [tail.bound for tail in line], style, color=color, label=label)
     _quantiles(axes, report.deltas, line, "k", "quantile, 95%")
-    axes.set(xscale="log", xlabel="δ", ylabel="error of the mean", ylim=(0, None))
+    _log_log(axes, "δ", "error of the mean", f"One block of {report.length:,}: radii")
     axes.invert_xaxis()
-    axes.set_title(f"One block of {report.length:,}: radii")
 
 
 def _dimension(axes: Axes, report: TailsReport) -> None:
@@ -152,11 +152,5 @@ def _label(refresh: str, tail: Tail, size: str = "") -> str:
 
 
 def _log_log(axes: Axes, xlabel: str, ylabel: str, title: str) -> None:
-    positive = axes.dataLim.ymax > 0  # an oracle without noise has no error to draw
-    axes.set(
-        xscale="log",
-        yscale="log" if positive else "linear",
-        xlabel=xlabel,
-        ylabel=ylabel,
-        title=title,
-    )
+    axes.set(xscale="log", xlabel=xlabel, ylabel=ylabel, title=title)
+    log_y(axes)
