@@ -36,6 +36,8 @@ def problems():
     yield "forest of 6, γ=.95", hn.problem("forest", states=6, discount=0.95)
     step = np.roll(np.eye(12), 1, axis=1)
     yield "periodic ring of 12", hn.MDP(0.8 * step + 0.2 * step.T, np.arange(12) % 5)
+    random = np.random.default_rng(7)
+    yield "left or right on a ring", hn.MDP(np.stack([step, step.T], 1), random.random((12, 2)))
     P, R = dense("cycle-control-slow")
     yield "slow cycle + 1000, γ=.99", hn.MDP(P, R + 1000, 0.99)
 

@@ -50,6 +50,16 @@ def test_defaults_ignore_the_rewards_scale_and_level(discount, scale, shift):
         np.testing.assert_allclose(changed.residuals[:, -1], plain.residuals[:, -1], rtol=0.01)
 
 
+@pytest.mark.parametrize("stay", [0, 0.05, 0.34])
+def test_defaults_hold_where_the_best_policy_alternates(stay):
+    step = np.roll(np.eye(12), 1, axis=1)
+    P = stay * np.eye(12)[:, None] + (1 - stay) * np.stack([step, step.T], axis=1)
+    ring = hn.MDP(P, np.random.default_rng(5).random((12, 2)))
+    for curve in hn.compare(ring, ["block", "page", "km"], runs=8, resolution=1).curves:
+        assert curve.diverged == 0
+        assert curve.residuals[:, -1].max() < 0.1
+
+
 def test_runs_that_never_arrive_are_censored_not_dropped():
     options = {"budget": 20_000, "runs": 9, "resolution": 2}
     best = np.sort(hn.compare("forest", "page", **options).curves[0].residuals.min(axis=1))

@@ -67,7 +67,7 @@ def test_every_step_matches_numpy(case, method, refresh):
     problem, geometry, norm = case
     constants = {"c1": 0.01} | ({"c2": 0.01, "c3": 0.05} if method == "page" else {})
     path, clocks, xs, vs, prepared = recorded(
-        problem, geometry, method, refresh=refresh, constants=constants
+        problem, geometry, method, refresh=refresh, constants=constants, oracle="weighted"
     )
     mean = custom_mean if isinstance(problem, hn.Operator) else weighted_mean
     eta = 0.5 if (method, geometry) == ("page", "euclidean") else 1
@@ -137,7 +137,7 @@ def test_visit_means_match_numpy(method):
 @pytest.mark.parametrize(("method", "refresh"), VARIANTS)
 def test_pathwise_bounds(case, method, refresh):
     problem, geometry, norm = case
-    _, _, xs, vs, prepared = recorded(problem, geometry, method, refresh=refresh)
+    _, _, xs, vs, prepared = recorded(problem, geometry, method, refresh=refresh, oracle="weighted")
     images = problem.apply(xs)
     errors, r = vs - images[:-1], norm.rows(xs - images)
     e, n = norm.rows(errors), np.arange(1, len(xs))

@@ -36,7 +36,7 @@ class Halpern:
 
     @property
     def constants(self) -> dict[str, float]:
-        return self.schedule.constants
+        return self.schedule.constants | {"eta": self.eta}
 
     def start(self, seed: SeedSequence, observer: Observer | None = None) -> "Engine":
         """The seed may be the walk's: the coin takes a word of it that the walk does not."""
@@ -61,7 +61,7 @@ class Engine(Learner):
             weight=oracle.weight,
             report=np.zeros((3, dim)),
             drift=np.zeros(oracle.work.objectives),
-            constants=np.fromiter(method.constants.values(), float),
+            constants=np.fromiter(method.schedule.constants.values(), float),
             norm_parameters=method.norm.parameters,
             centred=method.centred,
             eta=method.eta,
@@ -76,7 +76,7 @@ class Engine(Learner):
 
     @property
     def running(self) -> bool:
-        return self.clock["status"] == RUNNING
+        return bool(self.clock["status"] == RUNNING)
 
     def feed(self, chunk: Chunk) -> None:
         run = self._run

@@ -103,6 +103,12 @@ class Tabular(Problem):
         return cover_time(self._state_chain, self._state_law, rarest_choice)
 
     @cached_property
+    def laziness(self) -> float:
+        """The least chance, over the pairs, of staying in the same state."""
+        pairs = np.arange(self.space.pairs)
+        return float(self.mdp.transitions[pairs, self.space.pair_state].min())
+
+    @cached_property
     def fixed_point(self) -> Floats:
         q = self.solution.q
         if self.space.discount == 1:

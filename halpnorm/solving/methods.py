@@ -26,6 +26,8 @@ from halpnorm.models.space import Space
 from halpnorm.models.tabular import Tabular
 from halpnorm.solving.counting import Counting
 
+_LAZY = 1 / 3
+
 
 class Unmodelled(NamedTuple):
     """A log or a stream: pairs and a target policy, with no stationary law and no gain."""
@@ -97,8 +99,9 @@ def page(task: Task, norm: Norm, settings: Settings) -> Halpern:
             _known(task, "fixed-target"), norm.working, settings.accuracy
         )
         settings = replace(settings, max_iter=min(steps, settings.max_iter or steps))
-    method = _halpern(task, norm, settings, _adjusted(lengths, settings).schedule(settings.refresh))
-    return replace(method, eta=0.5) if norm.working.inner_product else method  # Hilbert or Banach
+    schedule = _adjusted(lengths, settings).schedule(settings.refresh)
+    eta = 0.5 if norm.working.inner_product else 1.0  # Hilbert or Banach
+    return _halpern(task, norm, settings, schedule, eta)
 
 
 def page_restart(task: Task, norm: Norm, settings: Settings) -> Halpern:
@@ -116,9 +119,8 @@ def krasnoselskii_mann(task: Task, norm: Norm, settings: Settings) -> Halpern:
     lengths = _adjusted(
         Polynomial(_shortest(task) / 4, c1=0.007 * _unit(task), power=1.0), settings
     )
-    return replace(
-        _halpern(task, norm, settings, lengths.schedule("always")), eta=0.5, anchored=False
-    )
+    method = _halpern(task, norm, settings, lengths.schedule("always"), eta=0.5)
+    return replace(method, anchored=False)
 
 
 class _StepSizes(NamedTuple):
@@ -178,12 +180,21 @@ def _adjusted(defaults: _Constants, settings: Settings) -> _Constants:
     return defaults._replace(**settings.constants)
 
 
-def _halpern(task: Task, norm: Norm, settings: Settings, schedule: Schedule) -> Halpern:
+def _wants_weighted(problem: Tabular, settings: Settings, eta: float) -> bool:
+    """A weighted block amplifies values that alternate, unless η or self-loops damp them."""
+    if settings.oracle:
+        return settings.oracle == "weighted"
+    return settings.schedule == "theory" or eta < 1 or problem.laziness >= _LAZY
+
+
+def _halpern(
+    task: Task, norm: Norm, settings: Settings, schedule: Schedule, eta: float = 1.0
+) -> Halpern:
     oracle: Callable[[], Oracle]
     anchor, centred = np.zeros(task.dim), False
     if isinstance(task, Operator):
         oracle, anchor = partial(oracles.custom, task.oracle, len(task.law), task.dim), task.anchor
-    elif isinstance(task, Tabular) and settings.oracle != "visits":
+    elif isinstance(task, Tabular) and _wants_weighted(task, settings, eta):
         oracle = partial(oracles.weighted, task.space, task.target, task.pair_law, task.gain)
         anchor, centred = task.anchor, norm.working.ignores_constants
     elif settings.oracle == "weighted":
@@ -195,7 +206,7 @@ def _halpern(task: Task, norm: Norm, settings: Settings, schedule: Schedule) -> 
         oracle=oracle,
         schedule=schedule,
         norm=norm.working,
-        eta=1.0,
+        eta=eta,
         anchor=anchor,
         centred=centred,
         max_steps=0 if settings.max_iter is None else whole("max_iter", settings.max_iter),

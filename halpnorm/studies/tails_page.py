@@ -178,8 +178,8 @@ class PageStudy:
 
 
 def _method(problem: Problem, norm: Norm, budget: int) -> tuple[Halpern, Polynomial]:
-    """PAGE as `solve` runs it, but scaled by the true r_0, so that no bound depends on the run."""
-    method = page(problem, norm, Settings())
+    """PAGE on the theory's oracle, scaled by the true r_0 so that no bound depends on the run."""
+    method = page(problem, norm, Settings(oracle="weighted"))
     start = method.norm(method.anchor - problem.apply(method.anchor))
     if start <= 1e-14 * np.abs(method.anchor).max():
         raise InputError("The anchor is a fixed point already, so only a block can be studied.")
