@@ -49,11 +49,11 @@ def test_the_tables_hold_each_probability(exponents):
     row = 10.0 ** np.array(exponents)
     row /= row.sum()
     tables = Sampler.of_chain(np.tile(row, (len(row), 1))).tables
-    slots, cells = tables.slots[: len(row)], tables.cells[:CELLS]
+    slots, cells = tables.slots[: len(row)], tables.cells[:, :1]
     below, held = slots[:, 0] / 2.0**64, np.zeros(len(row))
     np.add.at(held, slots[:, 1] >> 32, below)
     np.add.at(held, slots[:, 2] >> 32, 1 - below)
-    dealt = np.bincount(cells[cells != ESCAPE] >> 16, minlength=len(row)) / CELLS
+    dealt = np.bincount(cells[cells != ESCAPE], minlength=len(row)) / CELLS
     np.testing.assert_allclose(dealt + (1 - dealt.sum()) * held / len(row), row, rtol=1e-3)
 
 

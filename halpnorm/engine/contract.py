@@ -39,18 +39,16 @@ CLOCK = np.dtype(
 )
 
 # The rows of what an oracle reports about a block, with a column for each coordinate.
-FRESH, CHANGE, VISITS = (
-    0,
-    1,
-    2,
-)  # mean H(x_k), mean H(x_k) − H(x_{k−1}), and the samples behind them
+# They are the means of H(x_k) and of H(x_k) − H(x_{k−1}), and the samples behind them.
+FRESH, CHANGE, VISITS = 0, 1, 2
 
 
 class Workspace(NamedTuple):
     """An oracle's data and scratch. One type serves all, so that the loop is compiled once."""
 
-    tally: Floats  # running sums, a row for each thing that is counted
-    values: Floats = np.empty((2, 0))  # V_k and V_k − V_{k−1}
+    tally: Floats  # running sums: (things counted, lanes and notes, sums)
+    lanes: int = 1
+    values: Floats = np.empty((2, 0, 0))  # γV_k and its change: (2, objectives, states)
     starts: Ints = np.empty(0, np.int64)
     target: Floats = np.empty(0)  # empty for control
     inverse_law: Floats = np.empty(0)
@@ -61,7 +59,7 @@ class Workspace(NamedTuple):
 
 class Oracle(NamedTuple):
     begin: Callable[..., None]  # (work, x, weight): once a step
-    read: Callable[..., None]  # (work, mode, pairs, successors, rewards): a stretch of the block
+    read: Callable[..., None]  # (work, mode, position, *chunk): a stretch of the block
     finish: Callable[..., None]  # (work, mode, length, x, previous, report)
     work: Workspace
     weight: Floats  # the samples behind each coordinate of the estimate, so far
@@ -76,8 +74,8 @@ Clock = Any  # a one-element array of CLOCK
 
 VECTOR, MATRIX, INDICES = types.float64[::1], types.float64[:, ::1], types.uint32[::1]
 CLOCKS = from_dtype(CLOCK)[::1]
-WORK = typeof(Workspace(np.empty((0, 0))))
+WORK = typeof(Workspace(np.empty((0, 0, 0))))
 BEGIN = types.void(WORK, VECTOR, VECTOR)
-READ = types.void(WORK, types.int64, INDICES, INDICES, MATRIX)
+READ = types.void(WORK, types.int64, types.int64, INDICES, INDICES, MATRIX)
 FINISH = types.void(WORK, types.int64, types.int64, VECTOR, VECTOR, MATRIX)
 PLAN = types.void(CLOCKS, VECTOR, VECTOR)

@@ -94,7 +94,8 @@ def advance(
             plugins.begin(work, run.x, run.weight)
             clock.unread = clock.length
         end = min(done + clock.unread, len(pairs))
-        plugins.read(work, clock.mode, pairs[done:end], successors[done:end], rewards[done:end])
+        stretch = pairs[done:end], successors[done:end], rewards[done:end]
+        plugins.read(work, clock.mode, clock.transitions, *stretch)
         clock.unread -= end - done
         clock.transitions += end - done
         clock.evaluations += (end - done) * (1 if clock.mode == REFRESH else 2)

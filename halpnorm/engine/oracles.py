@@ -11,6 +11,7 @@ from halpnorm.engine.contract import (
     CHANGE,
     DIFFERENCE,
     FRESH,
+    POOLED,
     REFRESH,
     VISITS,
     Oracle,
@@ -19,17 +20,24 @@ from halpnorm.engine.contract import (
 from halpnorm.jit import kernel
 from halpnorm.models.space import Space
 
-# The tally's columns, after FRESH, CHANGE and VISITS: the coordinate's latest transition.
-_LAST_REWARD, _LAST_SUCCESSOR = 3, 4
-_COLUMNS = 5
+# A sum waits for the one before it. Where few pairs make repeats common, transitions take turns
+# among several sums, by their position in the trajectory.
+_LANES, _FEW_PAIRS = 4, 256
+_SUMS = 3  # FRESH, CHANGE and VISITS
+
+# After its lanes, a coordinate of the visit means notes its latest transition.
+_LATEST = -1
+_REWARD, _SUCCESSOR, _NOTED_AT = range(3)
 
 CERTAIN = 1e30  # the weight of a coordinate that is known without data
 
 
-def _tabular_workspace(space: Space, target: Floats | None) -> Workspace:
+def _tabular_workspace(space: Space, target: Floats | None, notes: int = 0) -> Workspace:
+    lanes = _LANES if space.pairs <= _FEW_PAIRS else 1
     return Workspace(
-        tally=np.zeros((space.dim, _COLUMNS)),
-        values=np.zeros((2, len(space.states) * space.objectives)),
+        tally=np.zeros((space.dim, lanes + notes, _SUMS)),
+        lanes=lanes,
+        values=np.zeros((2, space.objectives, len(space.states))),
         starts=np.array(space.starts, np.int64),
         target=np.empty(0) if target is None else np.array(target, float),
         discount=float(space.discount),
@@ -39,13 +47,12 @@ def _tabular_workspace(space: Space, target: Floats | None) -> Workspace:
 
 def visit_means(space: Space, target: Floats | None) -> Oracle:
     """Coordinate i is the mean of r + γV(s') over its visits, or else at its latest transition."""
-    work, weight = _tabular_workspace(space, target), np.zeros(space.dim)
+    work, weight = _tabular_workspace(space, target, notes=1), np.zeros(space.dim)
     if space.terminal is not None:
-        objective = np.arange(space.objectives)
-        free = space.starts[space.terminal] * space.objectives + objective
-        work.tally[free, _LAST_SUCCESSOR] = space.terminal * space.objectives + objective
+        free = space.starts[space.terminal] * space.objectives + np.arange(space.objectives)
+        work.tally[free, _LATEST, _SUCCESSOR] = space.terminal
         weight[free] = CERTAIN
-    return Oracle(_compute_values, _read_transitions, _finish_visit_means, work, weight)
+    return Oracle(_compute_values, _read_and_note, _finish_visit_means, work, weight)
 
 
 def weighted(space: Space, target: Floats | None, pair_law: Floats, gain: Floats) -> Oracle:
@@ -56,7 +63,7 @@ def weighted(space: Space, target: Floats | None, pair_law: Floats, gain: Floats
 
 def custom(oracle: Any, states: int, dim: int) -> Oracle:
     """A user's H(x, y). A block is counted first, so H is called once for each state in it."""
-    work = Workspace(tally=np.zeros((states, 1)))
+    work = Workspace(tally=np.zeros((states, 1, 1)))
     return Oracle(_nothing, _count_states, _finisher(oracle), work, np.zeros(dim))
 
 
@@ -77,57 +84,106 @@ def _compute_values(work: Workspace, x: Floats, weight: Floats) -> None:
                     if weight[pair] > 0 and (weight[best] == 0 or x[pair] > x[best]):
                         best = pair
                 value = x[best]
-            j = state * width + objective
-            values[CHANGE, j] = work.discount * value - values[FRESH, j]
-            values[FRESH, j] = work.discount * value
+            value *= work.discount
+            values[CHANGE, objective, state] = value - values[FRESH, objective, state]
+            values[FRESH, objective, state] = value
 
 
 @kernel
 def _read_transitions(
-    work: Workspace, mode: int, pairs: Indices, successors: Indices, rewards: Floats
+    work: Workspace, mode: int, position: int, pairs: Indices, successors: Indices, rewards: Floats
 ) -> None:
-    tally, value, change = work.tally.ravel(), work.values[FRESH], work.values[CHANGE]
-    width, reward = uint64(work.objectives), rewards.ravel()
-    for objective in range(width):
-        for t in range(uint64(len(pairs))):
-            row = (pairs[t] * width + objective) * uint64(_COLUMNS)
-            ahead, paid = successors[t] * width + objective, reward[t * width + objective]
-            tally[row + uint64(VISITS)] += 1
-            if mode & REFRESH:
-                tally[row + uint64(FRESH)] += paid + value[ahead]
-            if mode & DIFFERENCE:
-                tally[row + uint64(CHANGE)] += change[ahead]
-            tally[row + uint64(_LAST_REWARD)] = paid
-            tally[row + uint64(_LAST_SUCCESSOR)] = np.int64(ahead)
+    for objective in range(work.objectives):
+        tally = work.tally.ravel()[objective * work.tally[0].size :]
+        layout = (
+            uint64(work.tally[: work.objectives].size),
+            uint64(work.lanes - 1),
+            uint64(position),
+        )
+        paid = rewards.ravel()[objective:], uint64(work.objectives)
+        ahead = work.values[FRESH, objective], work.values[CHANGE, objective]
+        # A literal mode gives each its own loop, with no test inside.
+        if mode == REFRESH:
+            _add(REFRESH, tally, *layout, *paid, *ahead, pairs, successors)
+        elif mode == DIFFERENCE:
+            _add(DIFFERENCE, tally, *layout, *paid, *ahead, pairs, successors)
+        else:
+            _add(POOLED, tally, *layout, *paid, *ahead, pairs, successors)
+
+
+@kernel
+def _add(
+    mode: int, tally: Floats, stride: int, last_lane: int, position: int,
+    reward: Floats, width: int, value: Floats, change: Floats, pairs: Indices, successors: Indices,
+) -> None:  # fmt: skip
+    """The hot loop. Flat unsigned indices spare it the tests for negative ones."""
+    for t in range(uint64(len(pairs))):
+        sums, ahead = pairs[t] * stride + (position + t & last_lane) * uint64(_SUMS), successors[t]
+        if mode & REFRESH:
+            tally[sums + uint64(FRESH)] += reward[t * width] + value[ahead]
+        if mode & DIFFERENCE:
+            tally[sums + uint64(CHANGE)] += change[ahead]
+        tally[sums + uint64(VISITS)] += 1
+
+
+@kernel
+def _read_and_note(
+    work: Workspace, mode: int, position: int, pairs: Indices, successors: Indices, rewards: Floats
+) -> None:
+    """The latest transitions are sought from the end, where a short search usually finds all."""
+    _read_transitions(work, mode, position, pairs, successors, rewards)
+    tally, width, now = work.tally, work.objectives, position + len(pairs)
+    missing = len(tally) // width
+    for t in range(len(pairs) - 1, -1, -1):
+        first = pairs[t] * width
+        if tally[first, _LATEST, _NOTED_AT] != now:
+            tally[first, _LATEST, _NOTED_AT] = now
+            for objective in range(width):
+                tally[first + objective, _LATEST, _REWARD] = rewards[t, objective]
+                tally[first + objective, _LATEST, _SUCCESSOR] = successors[t]
+            missing -= 1
+            if missing == 0:
+                return
+
+
+@kernel
+def _collect(tally: Floats, lanes: int, i: int) -> tuple[float, float, float]:
+    """Empty a coordinate's lanes, and return their totals."""
+    fresh = change = visits = 0.0
+    for lane in range(lanes):
+        fresh += tally[i, lane, FRESH]
+        change += tally[i, lane, CHANGE]
+        visits += tally[i, lane, VISITS]
+        tally[i, lane, FRESH] = tally[i, lane, CHANGE] = tally[i, lane, VISITS] = 0.0
+    return fresh, change, visits
 
 
 @kernel
 def _finish_visit_means(
     work: Workspace, mode: int, length: int, x: Floats, previous: Floats, report: Floats
 ) -> None:
-    tally = work.tally
+    tally, values = work.tally, work.values
     for i in range(len(x)):
-        visits, last = tally[i, VISITS], int(tally[i, _LAST_SUCCESSOR])
+        fresh, change, visits = _collect(tally, work.lanes, i)
+        objective, last = i % work.objectives, int(tally[i, _LATEST, _SUCCESSOR])
         report[VISITS, i] = visits
-        report[FRESH, i] = tally[i, _LAST_REWARD] + work.values[FRESH, last]
-        report[CHANGE, i] = tally[i, CHANGE] / visits if visits else work.values[CHANGE, last]
+        report[FRESH, i] = tally[i, _LATEST, _REWARD] + values[FRESH, objective, last]
+        report[CHANGE, i] = change / visits if visits else values[CHANGE, objective, last]
         if visits and mode & REFRESH:
-            report[FRESH, i] = tally[i, FRESH] / visits
-        tally[i, FRESH] = tally[i, CHANGE] = tally[i, VISITS] = 0.0
+            report[FRESH, i] = fresh / visits
 
 
 @kernel
 def _finish_weighted(
     work: Workspace, mode: int, length: int, x: Floats, previous: Floats, report: Floats
 ) -> None:
-    tally, width = work.tally, work.objectives
+    width = work.objectives
     for i in range(len(x)):
-        visits, moved = tally[i, VISITS], x[i] - previous[i]
-        scale = work.inverse_law[i // width] / length
+        fresh, change, visits = _collect(work.tally, work.lanes, i)
+        scale, moved = work.inverse_law[i // width] / length, x[i] - previous[i]
         report[VISITS, i] = length
-        report[FRESH, i] = x[i] + scale * (tally[i, FRESH] - visits * (work.gain[i % width] + x[i]))
-        report[CHANGE, i] = moved + scale * (tally[i, CHANGE] - visits * moved)
-        tally[i, FRESH] = tally[i, CHANGE] = tally[i, VISITS] = 0.0
+        report[FRESH, i] = x[i] + scale * (fresh - visits * (work.gain[i % width] + x[i]))
+        report[CHANGE, i] = moved + scale * (change - visits * moved)
 
 
 @kernel
@@ -137,10 +193,11 @@ def _nothing(work: Workspace, x: Floats, weight: Floats) -> None:
 
 @kernel
 def _count_states(
-    work: Workspace, mode: int, pairs: Indices, successors: Indices, rewards: Floats
+    work: Workspace, mode: int, position: int, pairs: Indices, successors: Indices, rewards: Floats
 ) -> None:
+    tally = work.tally.ravel()
     for state in successors:
-        work.tally[state, 0] += 1
+        tally[state] += 1
 
 
 @lru_cache(maxsize=32)
@@ -151,8 +208,8 @@ def _finisher(oracle: Any) -> Any:
         for i in range(len(x)):
             report[FRESH, i], report[CHANGE, i], report[VISITS, i] = 0.0, 0.0, length
         for y in range(len(work.tally)):
-            share = work.tally[y, 0] / length
-            work.tally[y, 0] = 0.0
+            share = work.tally[y, 0, 0] / length
+            work.tally[y, 0, 0] = 0.0
             if share:
                 now = oracle(x, y)
                 before = oracle(previous, y) if mode & DIFFERENCE else now

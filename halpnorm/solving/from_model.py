@@ -19,7 +19,7 @@ from halpnorm.solving.request import Request
 from halpnorm.solving.residuals import ModelResidual, TrueResidual, normalized, warn_of_misfit
 from halpnorm.solving.result import Result
 from halpnorm.solving.watch import Watch
-from halpnorm.sources.chunk import CHUNK_SIZE, Chunk
+from halpnorm.sources.chunk import Chunk
 from halpnorm.sources.counts import Counts
 from halpnorm.sources.sampler import Sampler, Walk
 
@@ -98,7 +98,7 @@ def by_sampling(problem: Problem, request: Request) -> Result:
 def _drawn(walk: Walk, course: Course) -> Iterator[Chunk]:
     """No further than the course may go, since the walk counts whatever it draws."""
     while True:
-        yield walk.draw(min(CHUNK_SIZE, course.room()))
+        yield walk.draw(min(walk.longest, course.room()))
 
 
 def _bounds(problem: Tabular, answer: Answer) -> dict[str, Any]:

@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 from halpnorm.arrays import Floats, Indices
 
-CHUNK_SIZE = 1 << 15
+_REWARDS_A_CHUNK = 1 << 18  # each chunk costs Python some 30 µs, with the GIL held
+
+
+def chunk_size(objectives: int) -> int:
+    return _REWARDS_A_CHUNK // objectives or 1
 
 
 class Chunk(NamedTuple):

@@ -22,7 +22,7 @@ from halpnorm.jit import kernel
 Words = NDArray[np.uint64]
 
 CELLS = 256
-ESCAPE = 0xFFFFFFFF
+ESCAPE = 0xFFFF
 COUNTER, STATE, SPARE_BITS, SPARE_BYTES = range(4)  # a walk's cursor
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -30,7 +30,8 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 class Tables(NamedTuple):
     rows: Words  # state s owns the slots and edges rows[s] to rows[s + 1] - 1
     slots: Words  # (edges, 3): a threshold, then edge << 32 | successor for below it and for above
-    cells: Indices  # edge << 16 | successor << 8, or ESCAPE. Empty for a large chain
+    cells: NDArray[np.uint16]  # (CELLS, states): an edge, or ESCAPE. Empty for a large chain
+    cell_successors: NDArray[np.uint8]  # kept apart, so that a step waits for just one load
     edge_pair: Indices
     edge_rewards: Floats
 
@@ -90,17 +91,22 @@ def _outcome(rows: Words, slots: Words, state: Any, random: Any) -> Any:
 
 
 @kernel
+def _unpacked(outcome: Any) -> tuple[Any, Any]:
+    return outcome >> uint64(32), outcome & uint64(0xFFFFFFFF)
+
+
+@kernel
 def walk_large(
     tables: Tables, cursor: Words, drawn: Words, hits: Ints,
     pairs: Indices, successors: Indices, rewards: Floats,
 ) -> None:  # fmt: skip
-    rows, slots, _, edge_pair, edge_rewards = tables
+    rows, slots, _, _, edge_pair, edge_rewards = tables
     counter, state = cursor[COUNTER], cursor[STATE]
     for t in range(len(pairs)):
         counter += _GOLDEN
         outcome = drawn[state]
         drawn[state] = _outcome(rows, slots, state, _mix(counter))
-        edge, state = outcome >> uint64(32), outcome & uint64(0xFFFFFFFF)
+        edge, state = _unpacked(outcome)
         hits[edge] += 1
         pairs[t], successors[t] = edge_pair[edge], state
         for objective in range(rewards.shape[1]):
@@ -119,22 +125,21 @@ def draw_ahead(tables: Tables, cursor: Words, drawn: Words) -> None:
 def walk_small(
     tables: Tables, cursor: Words, hits: Ints, pairs: Indices, successors: Indices, rewards: Floats
 ) -> None:
-    rows, slots, cells, edge_pair, _ = tables
-    edge_reward, reward, byte = tables.edge_rewards.ravel(), rewards.ravel(), uint64(8)
-    counter, row = cursor[COUNTER], cursor[STATE] << byte
+    rows, slots, cells, cell_successors, edge_pair, _ = tables
+    edge_reward, reward = tables.edge_rewards.ravel(), rewards.ravel()
+    counter, state = cursor[COUNTER], cursor[STATE]
     bits, spare = cursor[SPARE_BITS], int(np.int64(cursor[SPARE_BYTES]))
     for t in range(len(pairs)):
         if spare == 0:
             counter += _GOLDEN
             bits, spare = _mix(counter), 8
-        cell = uint64(cells[row + (bits & uint64(0xFF))])
-        bits, spare = bits >> byte, spare - 1
-        if cell == uint64(ESCAPE):
+        byte, bits, spare = bits & uint64(0xFF), bits >> uint64(8), spare - 1
+        edge, ahead = uint64(cells[byte, state]), uint64(cell_successors[byte, state])
+        if edge == uint64(ESCAPE):
             counter += _GOLDEN
-            outcome = _outcome(rows, slots, row >> byte, _mix(counter))
-            cell = outcome >> uint64(16) | (outcome & uint64(0xFF)) << byte
-        edge, row = cell >> uint64(16), cell & uint64(0xFFFF)
+            edge, ahead = _unpacked(_outcome(rows, slots, state, _mix(counter)))
+        state = ahead
         hits[edge] += 1
-        pairs[t], successors[t], reward[t] = edge_pair[edge], row >> byte, edge_reward[edge]
-    cursor[COUNTER], cursor[STATE] = counter, row >> byte
+        pairs[t], successors[t], reward[t] = edge_pair[edge], state, edge_reward[edge]
+    cursor[COUNTER], cursor[STATE] = counter, state
     cursor[SPARE_BITS], cursor[SPARE_BYTES] = bits, spare

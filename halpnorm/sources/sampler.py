@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.random import SeedSequence
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from halpnorm.arrays import Floats, Indices, Ints
+from halpnorm.arrays import Floats, Ints
 from halpnorm.models.mdp import MDP
 from halpnorm.models.operator import Operator
 from halpnorm.models.problem import Problem
 from halpnorm.models.tabular import Tabular
 from halpnorm.sources import drawing
-from halpnorm.sources.chunk import CHUNK_SIZE, Chunk
+from halpnorm.sources.chunk import Chunk, chunk_size
 from halpnorm.sources.drawing import CELLS, ESCAPE, Tables
 
 _SMALL = 128  # states, and edges from one, up to which the cells pay and stay in the cache
@@ -26,13 +27,15 @@ class Sampler:
         pair = np.repeat(np.arange(mdp.space.pairs, dtype=np.uint32), np.diff(edges.indptr))
         rewards = mdp.rewards[pair] if mdp.edge_rewards is None else mdp.edge_rewards
         rows, mass = edges.indptr[mdp.space.starts].astype(np.int64), edges.data * behavior[pair]
-        cells = np.empty(0, np.uint32)
+        cells = np.empty((0, 0), np.uint16)
         if max(len(rows) - 1, np.diff(rows).max()) <= _SMALL and mdp.space.objectives == 1:
-            cells, mass = _deal(rows, edges.indices, mass)
+            cells, mass = _deal(rows, mass)
         slots = np.empty((edges.nnz, 3), np.uint64)
         slots[:, 1] = np.arange(edges.nnz, dtype=np.uint64) << 32 | edges.indices.astype(np.uint64)
         drawing.fill_slots(rows, mass, slots)
-        self.tables = Tables(rows.view(np.uint64), slots, cells, pair, np.array(rewards, order="C"))
+        ahead = edges.indices.take(cells, mode="clip").astype(np.uint8)
+        rewards = np.array(rewards, order="C")
+        self.tables = Tables(rows.view(np.uint64), slots, cells, ahead, pair, rewards)
         self.start = mdp.start
 
     @classmethod
@@ -50,15 +53,15 @@ class Sampler:
         return Walk(self.tables, seed, self.start if start is None else start)
 
 
-def _deal(rows: Ints, successors: Ints, mass: Floats) -> tuple[Indices, Floats]:
+def _deal(rows: Ints, mass: Floats) -> tuple[NDArray[np.uint16], Floats]:
     """Each state's cells, and the law of an edge given that its cell was an escape."""
     left, whole = np.modf(CELLS * mass)
-    cells = np.full((len(rows) - 1, CELLS), ESCAPE, np.uint32)
+    cells = np.full((CELLS, len(rows) - 1), ESCAPE, np.uint16)
     for state, own in enumerate(map(np.arange, rows[:-1], rows[1:])):
-        dealt = np.repeat(own << 16 | successors[own] << 8, whole[own].astype(int))
-        cells[state, : len(dealt)] = dealt
+        dealt = np.repeat(own, whole[own].astype(int))
+        cells[: len(dealt), state] = dealt
         left[own] /= left[own].sum() or 1
-    return cells.ravel(), left
+    return cells, left
 
 
 class Walk:
@@ -68,6 +71,7 @@ class Walk:
         self._tables, self._small = tables, len(tables.cells) > 0
         self._cursor = np.array([seed.generate_state(1, np.uint64)[0], start, 0, 0], np.uint64)
         self._buffer = self._allocate(0)
+        self.longest = chunk_size(tables.edge_rewards.shape[1])
         self.hits = np.zeros(len(tables.slots), np.int64)  # how often each edge was taken
         if not self._small:
             self._drawn = np.empty(len(tables.rows) - 1, np.uint64)
@@ -89,5 +93,5 @@ class Walk:
         return chunk
 
     def chunks(self, total: int) -> Iterator[Chunk]:
-        for done in range(0, total, CHUNK_SIZE):
-            yield self.draw(min(CHUNK_SIZE, total - done))
+        for done in range(0, total, self.longest):
+            yield self.draw(min(self.longest, total - done))

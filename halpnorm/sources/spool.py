@@ -7,7 +7,7 @@ from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
-from halpnorm.sources.chunk import CHUNK_SIZE, Chunk
+from halpnorm.sources.chunk import Chunk, chunk_size
 
 IN_MEMORY = 32 << 20  # bytes
 
@@ -23,8 +23,9 @@ class Spool:
         weakref.finalize(self, self._file.close)
 
     def prepend(self, chunk: Chunk) -> None:
-        for start in reversed(range(0, chunk.size, CHUNK_SIZE)):
-            part = chunk.part(start, start + CHUNK_SIZE)
+        size = chunk_size(self._objectives)
+        for start in reversed(range(0, chunk.size, size)):
+            part = chunk.part(start, start + size)
             self._places.append((self._file.tell(), part.size))
             for column in part:
                 self._file.write(column.data)

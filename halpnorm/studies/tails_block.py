@@ -13,7 +13,6 @@ from halpnorm.analysis.radii import BlockRadii, box_radius
 from halpnorm.arrays import Floats
 from halpnorm.geometry.constants import surrogates, surrogates_of_geometry
 from halpnorm.geometry.contract import Norm
-from halpnorm.sources.chunk import CHUNK_SIZE
 from halpnorm.sources.sampler import Sampler, Walk
 from halpnorm.studies.tails_plan import Plan
 from halpnorm.studies.tails_verdicts import (
@@ -27,6 +26,7 @@ from halpnorm.studies.tails_verdicts import (
 )
 
 WORST, STOPPING = "worst state", "stopping time"
+DEADLINE = 1 << 15  # the longest wait for the stopping time
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _alarm(g: Floats, law: Floats, length: int) -> tuple[Floats, float]:
     """The noisiest coordinate of g, and a level that its running sum usually reaches."""
     variances = law @ g**2
     noisiest = np.argmax(variances)
-    return g[:, noisiest].copy(), float(np.sqrt(variances[noisiest] * min(length, CHUNK_SIZE)) / 4)
+    return g[:, noisiest].copy(), float(np.sqrt(variances[noisiest] * min(length, DEADLINE)) / 4)
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class _Blocks:
 
     def _after_stopping(self, walk: Walk) -> Floats:
         """The block begins when the running error first crosses the level, or at a deadline."""
-        lead = walk.draw(min(self.length, CHUNK_SIZE)).successors
+        lead = walk.draw(min(self.length, DEADLINE)).successors
         crossed = self.watched.take(lead).cumsum() > self.level
         crossed[-1] = True
         begun = lead[crossed.argmax() + 1 :]

@@ -13,7 +13,6 @@ from halpnorm.geometry.constants import Surrogate
 from halpnorm.models.problem import Problem
 from halpnorm.sources.sampler import Sampler
 
-DRAW = 1 << 17  # long, so that a thread seldom needs the GIL
 PENDING_FLOATS = 1 << 17
 
 
@@ -38,8 +37,7 @@ class Watch:
                 method.start(seed, partial(tally.observe, run))
                 for method, tally in zip(self.methods, tallies, strict=True)
             ]
-            for done in range(0, budget, DRAW):
-                chunk = walk.draw(min(DRAW, budget - done))
+            for chunk in walk.chunks(budget):
                 for engine in engines:
                     engine.feed(chunk)
             for engine, tally in zip(engines, tallies, strict=True):
