@@ -27,7 +27,7 @@ _SUMS = 3  # FRESH, CHANGE and VISITS
 
 # After its lanes, a coordinate of the visit means notes its latest transition.
 _LATEST = -1
-_REWARD, _SUCCESSOR, _NOTED_AT = range(3)
+_REWARD, _SUCCESSOR = 0, 1
 
 CERTAIN = 1e30  # the weight of a coordinate that is known without data
 
@@ -130,20 +130,27 @@ def _add(
 def _read_and_note(
     work: Workspace, mode: int, position: int, pairs: Indices, successors: Indices, rewards: Floats
 ) -> None:
-    """The latest transitions are sought from the end, where a short search usually finds all."""
     _read_transitions(work, mode, position, pairs, successors, rewards)
-    tally, width, now = work.tally, work.objectives, position + len(pairs)
-    missing = len(tally) // width
-    for t in range(len(pairs) - 1, -1, -1):
-        first = pairs[t] * width
-        if tally[first, _LATEST, _NOTED_AT] != now:
-            tally[first, _LATEST, _NOTED_AT] = now
-            for objective in range(width):
-                tally[first + objective, _LATEST, _REWARD] = rewards[t, objective]
-                tally[first + objective, _LATEST, _SUCCESSOR] = successors[t]
-            missing -= 1
-            if missing == 0:
-                return
+    width = work.objectives
+    first = _covering_tail(pairs, len(work.tally) // width)
+    for objective in range(width):
+        latest = work.tally[objective::width, _LATEST]
+        for t in range(uint64(first), uint64(len(pairs))):
+            latest[pairs[t], _REWARD] = rewards[t, objective]
+            latest[pairs[t], _SUCCESSOR] = successors[t]
+
+
+@kernel
+def _covering_tail(pairs: Indices, count: int) -> int:
+    """A place from which every pair's latest visit still follows."""
+    if count <= _FEW_PAIRS:
+        met, missing = np.zeros(count, np.bool_), count
+        for t in range(len(pairs) - 1, 0, -1):
+            if not met[pairs[t]]:
+                met[pairs[t]], missing = True, missing - 1
+                if missing == 0:
+                    return t
+    return 0
 
 
 @kernel

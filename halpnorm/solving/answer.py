@@ -1,5 +1,6 @@
 """Q, V and a policy over a space, before they are laid out by state and action."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -52,15 +53,18 @@ class Answer:
         """The part of a Result that this holds, with NaN and −1 for what has no data."""
         space = self.space
         known = np.logical_or.reduceat(self.seen, space.starts[:-1])
-        q = np.full((len(space.states), len(space.actions), space.objectives), np.nan)
-        q[space.pair_state, space.pair_action] = np.where(self.seen[:, None], self.q, np.nan)
+        shape = len(space.states), len(space.actions), space.objectives
+        q = by_pair = np.where(self.seen[:, None], self.q, np.nan)
+        if q.size < math.prod(shape):
+            q = np.full(shape, np.nan)
+            q[space.pair_state, space.pair_action] = by_pair
         return {
             "discount": space.discount,
             "cost": space.cost,
             "states": space.states,
             "actions": space.actions,
             "values": reported(space, np.where(known[:, None], self.values, np.nan)),
-            "q": reported(space, q),
+            "q": reported(space, q.reshape(shape)),
             "policy": np.where(known, space.pair_action[space.greedy(self.probabilities)], -1),
             "gain": shared(reported(space, self.gain)) if space.discount == 1 else None,
             "_answer": self,

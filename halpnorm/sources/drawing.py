@@ -101,17 +101,22 @@ def walk_large(
     pairs: Indices, successors: Indices, rewards: Floats,
 ) -> None:  # fmt: skip
     rows, slots, _, _, edge_pair, edge_rewards = tables
-    counter, state = cursor[COUNTER], cursor[STATE]
-    for t in range(len(pairs)):
+    counter, state, edges = cursor[COUNTER], cursor[STATE], pairs
+    for t in range(len(edges)):
         counter += _GOLDEN
         outcome = drawn[state]
         drawn[state] = _outcome(rows, slots, state, _mix(counter))
         edge, state = _unpacked(outcome)
-        hits[edge] += 1
-        pairs[t], successors[t] = edge_pair[edge], state
-        for objective in range(rewards.shape[1]):
-            rewards[t, objective] = edge_rewards[edge, objective]
+        edges[t], successors[t] = edge, state
     cursor[COUNTER], cursor[STATE] = counter, state
+    # A short loop for each table keeps more of its cache misses in flight.
+    for edge in edges:
+        hits[edge] += 1
+    for objective in range(rewards.shape[1]):
+        for t in range(len(edges)):
+            rewards[t, objective] = edge_rewards[edges[t], objective]
+    for t in range(len(edges)):
+        pairs[t] = edge_pair[edges[t]]
 
 
 @kernel

@@ -84,7 +84,7 @@ class _Tally:
         run, k, before, after, x, v = map(np.concatenate, zip(*self.pending, strict=True))
         self.pending, self.pending_floats = [], 0
         images = watch.problem.apply(x)
-        np.maximum.at(self.farthest, run, self.norm.rows(x - watch.problem.fixed_point))
+        _raise_to(self.farthest, run, self.norm.rows(x - watch.problem.fixed_point))
         # At a budget that ends inside block k, the last iterate paid for is x_k.
         row, column = np.nonzero(
             (before[:, None] <= watch.budgets) & (watch.budgets < after[:, None])
@@ -93,7 +93,12 @@ class _Tally:
         if watch.smooth is not None:
             errors = watch.smooth.rows(v - images)
             limits = self.envelope.take(k, axis=0, mode="clip") + self.rounding
-            shares = errors[:, None] / limits
-            np.maximum.at(self.peaks, run, shares)
-            row, column = np.nonzero(k[:, None] == watch.shown_steps)
-            self.errors[run[row], column] = errors[row]
+            _raise_to(self.peaks, run, errors[:, None] / limits)
+            shown = np.isin(k, watch.shown_steps)
+            self.errors[run[shown], watch.shown_steps.searchsorted(k[shown])] = errors[shown]
+
+
+def _raise_to(peaks: Floats, run: Ints, values: Floats) -> None:
+    """As np.maximum.at, and faster since each run's rows lie together."""
+    firsts = np.flatnonzero(np.diff(run, prepend=-1))
+    peaks[run[firsts]] = np.maximum(peaks[run[firsts]], np.maximum.reduceat(values, firsts))
