@@ -180,11 +180,11 @@ def _adjusted(defaults: _Constants, settings: Settings) -> _Constants:
     return defaults._replace(**settings.constants)
 
 
-def _wants_weighted(problem: Tabular, settings: Settings, eta: float) -> bool:
-    """A weighted block amplifies values that alternate, unless η or self-loops damp them."""
+def _wants_weighted(problem: Tabular, settings: Settings, hilbert: bool) -> bool:
+    """A weighted block amplifies values that alternate, unless η = 1/2 or self-loops damp them."""
     if settings.oracle:
         return settings.oracle == "weighted"
-    return settings.schedule == "theory" or eta < 1 or problem.laziness >= _LAZY
+    return settings.schedule == "theory" or hilbert or problem.laziness >= _LAZY
 
 
 def _halpern(
@@ -192,9 +192,10 @@ def _halpern(
 ) -> Halpern:
     oracle: Callable[[], Oracle]
     anchor, centred = np.zeros(task.dim), False
+    hilbert = eta < 1 and norm.working.inner_product
     if isinstance(task, Operator):
         oracle, anchor = partial(oracles.custom, task.oracle, len(task.law), task.dim), task.anchor
-    elif isinstance(task, Tabular) and _wants_weighted(task, settings, eta):
+    elif isinstance(task, Tabular) and _wants_weighted(task, settings, hilbert):
         oracle = partial(oracles.weighted, task.space, task.target, task.pair_law, task.gain)
         anchor, centred = task.anchor, norm.working.ignores_constants
     elif settings.oracle == "weighted":
