@@ -35,9 +35,10 @@ def problems():
     yield "two loose clusters", hn.MDP(coupled / coupled.sum(axis=2, keepdims=True), R)
     yield "forest of 6, γ=.95", hn.problem("forest", states=6, discount=0.95)
     step = np.roll(np.eye(12), 1, axis=1)
-    yield "periodic ring of 12", hn.MDP(0.8 * step + 0.2 * step.T, np.arange(12) % 5)
-    random = np.random.default_rng(7)
-    yield "left or right on a ring", hn.MDP(np.stack([step, step.T], 1), random.random((12, 2)))
+    forward = 0.8 * step + 0.2 * step.T
+    yield "periodic ring of 12", hn.MDP(forward, np.arange(12) % 5)
+    paid = np.random.default_rng(7).random((12, 2))
+    yield "left or right on that ring", hn.MDP(np.stack([forward, forward.T], axis=1), paid)
     P, R = dense("cycle-control-slow")
     yield "slow cycle + 1000, γ=.99", hn.MDP(P, R + 1000, 0.99)
 
