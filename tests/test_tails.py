@@ -154,7 +154,8 @@ def own_study(**options):
     return hn.tails(operator, geometry=norm, **SMALL, **options)
 
 
-def test_an_own_oracle_and_norm_give_one_answer_on_any_workers_and_on_dask(cli):
+def test_an_own_oracle_and_norm_give_one_answer_on_any_workers_and_on_dask(cli, monkeypatch):
+    monkeypatch.setattr("halpnorm.studies.tails_plan.BRIEF", 0)  # or one thread would do it all
     distributed = pytest.importorskip("distributed")
     alone = own_study(workers=1)
     assert alone.ok

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 HEADER = (
     "| Work | Beside | halpnorm | Other | Ratio | Target | Answers |\n|---|---|--:|--:|--:|---|---|"
 )
-_REPEATS = 15
-_PATIENCE = 4.0  # seconds after which a function is not run again
+_FEWEST, _MOST = 4, 15
+_PATIENCE = 4.0  # seconds after which the fewest will do
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,12 @@ def timed(work: Callable[[], Any], clock: Callable[[], float] = time.process_tim
 
 
 def best(measure: Callable[[], Timed]) -> Timed:
-    """The least of several timings. The first, which may have compiled, is never the only one."""
-    deadline = time.perf_counter() + _PATIENCE
-    least = measure()
-    for _ in range(_REPEATS - 1):
-        least = min(least, measure(), key=lambda run: run.seconds)
-        if time.perf_counter() > deadline:
+    """The least of several timings, since the first may compile and any may be disturbed."""
+    deadline, least = time.perf_counter() + _PATIENCE, measure()
+    for done in range(1, _MOST):
+        if done >= _FEWEST and time.perf_counter() > deadline:
             break
+        least = min(least, measure(), key=lambda run: run.seconds)
     return least
 
 

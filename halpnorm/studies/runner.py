@@ -40,9 +40,7 @@ def run_all(
     """
     runs = whole("runs", runs, 1, MAX_RUNS)
     root = seed if isinstance(seed, SeedSequence) else SeedSequence(whole("seed", seed, 0))
-    workers = whole(
-        "workers", (os.cpu_count() or 1) if workers is None else workers, 1, MAX_WORKERS
-    )
+    workers = worker_count(workers)
     size = -(-runs // (workers * BATCHES_PER_WORKER))
     batches = [
         partial(_run_batch, job, root, range(first, min(first + size, runs)))
@@ -57,6 +55,10 @@ def run_all(
             "For a Dask client, pass client.get_executor()."
         )
     return _gather(executor, list(batches), runs, progress)
+
+
+def worker_count(workers: int | None) -> int:
+    return whole("workers", (os.cpu_count() or 1) if workers is None else workers, 1, MAX_WORKERS)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from halpnorm.geometry.registry import resolve
 from halpnorm.limits import MAX_BUDGET, MAX_RUNS
 from halpnorm.models.posing import pose
 from halpnorm.models.problem import Problem
-from halpnorm.studies.runner import Progress
+from halpnorm.studies.runner import Progress, worker_count
 from halpnorm.studies.tails_block import BlockStudy, study_block
 from halpnorm.studies.tails_dimension import DimensionStudy, study_dimensions
 from halpnorm.studies.tails_page import EstimatorStudy, PageStudy, ResidualStudy, Stability
@@ -116,7 +116,7 @@ def tails(
 
     def plan(stream: int) -> Plan:
         root = SeedSequence(seed, spawn_key=(stream,))
-        return Plan(runs, report.deltas, root, workers, executor, progress)
+        return Plan(runs, report.deltas, root, worker_count(workers), executor, progress)
 
     unbounded = False
     if wanted & {"estimator", "residual"}:  # first, as it alone can still refuse the input

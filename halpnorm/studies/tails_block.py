@@ -66,7 +66,7 @@ def study_block(noise: Noise, norm: Norm, point: Floats, length: int, plan: Plan
         most_spread,
         *_alarm(g, split.law, length),
     )
-    sizes, sums, squares = plan.gather(blocks)
+    sizes, sums, squares = plan.gather(blocks, length)
 
     variance = noise.variance(point)
     sharp = working.inner_product and chain.states <= MAX_SHARP_STATES

@@ -33,7 +33,8 @@ def study_dimensions(chain: Chain, length: int, plan: Plan) -> list[DimensionStu
     dims = [d for d in DIMENSIONS if d * chain.split.rows.nnz <= MAX_SIGNS or d <= DIMENSIONS[1]]
     signs = np.random.default_rng(plan.seed).choice([-1.0, 1.0], (chain.states, dims[-1]))
     g = signs - chain.stationary_law @ signs
-    (sizes,) = plan.gather(partial(_sizes, Sampler.of_chain(chain.kernel), g, length, dims))
+    measure = partial(_sizes, Sampler.of_chain(chain.kernel), g, length, dims)
+    (sizes,) = plan.gather(measure, length)
     studies = []
     for dim, values in zip(dims, sizes.T, strict=True):
         sup = get_norm("sup", dim)

@@ -116,7 +116,7 @@ class PageStudy:
             shown_steps=self.steps,
             budgets=self.budgets,
         )
-        farthest, *measured = plan.gather(watch)
+        farthest, *measured = plan.gather(watch, budget)
         self.outcomes = [
             _Outcome(rule, envelopes[i], farthest[:, i] > self.radius, *(m[:, i] for m in measured))
             for i, rule in enumerate(REFRESHES)

@@ -13,6 +13,7 @@ from halpnorm.studies.runner import Progress, run_all
 
 # Runs go in groups, so that Python's share of the work, which holds the GIL, is paid once a group.
 GROUP = 50
+BRIEF = 20_000  # on shorter walks, threads spend longer passing the GIL than they save
 
 Measure = Callable[[list[SeedSequence]], tuple[Floats, ...]]
 
@@ -22,17 +23,18 @@ class Plan:
     runs: int
     deltas: tuple[float, ...]
     seed: SeedSequence
-    workers: int | None
+    workers: int
     executor: Executor | None
     progress: Progress | None
 
-    def gather(self, measure: Measure) -> list[Floats]:
+    def gather(self, measure: Measure, transitions: int) -> list[Floats]:
         """Measure every group, and join each of the arrays along its first axis."""
+        alone = transitions < BRIEF and self.executor is None
         groups = run_all(
             partial(_measure_group, measure, self.runs),
             -(-self.runs // GROUP),
             seed=self.seed,
-            workers=self.workers,
+            workers=1 if alone else self.workers,
             executor=self.executor,
             progress=self.progress,
         )
