@@ -181,10 +181,16 @@ def _adjusted(defaults: _Constants, settings: Settings) -> _Constants:
 
 
 def _wants_weighted(problem: Tabular, settings: Settings, hilbert: bool) -> bool:
-    """A weighted block amplifies values that alternate, unless η = 1/2 or self-loops damp them."""
+    """By default, only where it is safe.
+
+    At η = 1 a weighted block amplifies values that alternate, unless self-loops damp them. And it
+    takes 1/(1 − γ) steps to find the level of discounted values, which visit means read off.
+    """
     if settings.oracle:
         return settings.oracle == "weighted"
-    return settings.schedule == "theory" or hilbert or problem.laziness >= _LAZY
+    if settings.schedule == "theory" or hilbert:
+        return True
+    return problem.space.discount == 1 and problem.laziness >= _LAZY
 
 
 def _halpern(

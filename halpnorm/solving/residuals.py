@@ -29,6 +29,8 @@ class TrueResidual:
     def __call__(self, estimate: Estimate) -> float:
         if estimate.diverged:
             return np.inf
+        if not estimate.seen.any():  # with no answer yet, every method stands at the same start
+            return self.initial
         if isinstance(self._problem, Tabular):
             return self.at(filled(self._problem.space, estimate).ravel())
         return self.at(estimate.x)
