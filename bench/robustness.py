@@ -39,6 +39,8 @@ def problems():
     yield "periodic ring of 12", hn.MDP(forward, np.arange(12) % 5)
     paid = np.random.default_rng(7).random((12, 2))
     yield "left or right on that ring", hn.MDP(np.stack([forward, forward.T], axis=1), paid)
+    onward = 0.7 * np.eye(50) + 0.3 * np.roll(np.eye(50), 1, axis=1)
+    yield "lazy ring of 50", hn.MDP(onward, np.random.default_rng(7).random(50))
     P, R = dense("cycle-control-slow")
     yield "slow cycle + 1000, γ=.99", hn.MDP(P, R + 1000, 0.99)
 

@@ -60,6 +60,27 @@ def test_defaults_hold_where_the_best_policy_alternates(stay):
         assert curve.residuals[:, -1].max() < 0.1
 
 
+def test_restarts_keep_up_on_a_chain_that_needs_many_steps():
+    P = 0.6 * np.eye(70) + 0.4 * np.roll(np.eye(70), 1, axis=1)
+    ring = hn.MDP(P, np.random.default_rng(1).random(70))
+    curves = hn.compare(ring, ["model", "page-restart"], geometry="span", resolution=1).curves
+    assert curves[1].median[-1] < 1.5 * curves[0].median[-1]
+
+
+def test_defaults_find_the_level_of_values_discounted_near_one():
+    nearly = hn.problem("cycle-control-fast", discount=0.9999)
+    for curve in hn.compare(nearly, ["block", "page", "km"], runs=4, resolution=1).curves:
+        assert curve.geometry == "sup"
+        assert curve.residuals[:, -1].max() < 0.1
+
+
+def test_a_method_with_no_answer_yet_has_not_diverged():
+    base = hn.problem("garnet", states=20)
+    shifted = hn.MDP(base.transitions, base.rewards.reshape(20, 4) + 1000, 0.9)
+    curve = hn.compare(shifted, "page", budget=500, runs=2).curves[0]
+    assert (curve.diverged, curve.median[0]) == (0, 1)
+
+
 def test_runs_that_never_arrive_are_censored_not_dropped():
     options = {"budget": 20_000, "runs": 9, "resolution": 2}
     best = np.sort(hn.compare("forest", "page", **options).curves[0].residuals.min(axis=1))

@@ -111,6 +111,7 @@ def test_visit_means_match_numpy(method):
         best = np.where(seen, x.reshape(8, 2), -np.inf).max(axis=1)
         before, values = values, np.where(seen.any(axis=1), best, x[::2])
         start, read = read, read + clock["length"]
+        surprises = np.zeros(16)
         for pair in np.unique(path.pairs[:read]):
             visits = np.flatnonzero(path.pairs[:read] == pair)
             count = (visits >= start).sum()
@@ -122,8 +123,10 @@ def test_visit_means_match_numpy(method):
                 v[pair] += (values - before)[path.successors[used]].mean()
                 if method == "page-restart" and count:
                     weight[pair] = 1 / (1 / weight[pair] + clock["jitter"] / count)
+                    surprises[pair] = (samples.mean() - v[pair]) / (1 + weight[pair] / count) ** 0.5
                     v[pair] = (weight[pair] * v[pair] + samples.sum()) / (weight[pair] + count)
             weight[pair] += count
+        assert clock["noise"] == pytest.approx(np.ptp(surprises), abs=1e-9)
         gap = np.where(weight > 0, v - x - np.average(v - x, weights=weight), 0)
         k = clock["k"]
         if k == 0:

@@ -28,10 +28,12 @@ CLOCK = np.dtype(
         ("evaluations", "i8"),
         ("recorded", "i8"),
         ("residual", "f8"),  # ‖v_k − x_k‖
+        ("noise", "f8"),  # the size of v_k's standard error, as one pooled block suggests it
         ("displacement", "f8"),  # ‖x_{k+1} − x_k‖
         ("size", "f8"),  # ‖x_{k+1}‖
         # The schedule's own memory.
         ("scale", "f8"),
+        ("usual_noise", "f8"),
         ("deadline", "i8"),
         ("coin", "u8"),
     ],

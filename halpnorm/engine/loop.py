@@ -103,6 +103,8 @@ def advance(
         if clock.unread == 0:
             plugins.finish(work, clock.mode, clock.length, run.x, run.previous, run.report)
             _estimate(run)
+            if clock.mode == POOLED:
+                clock.noise = plugins.norm(run.gap, run.norm_parameters)
             _measure_gap(run)
             clock.residual = plugins.norm(run.gap, run.norm_parameters)
             _record(run)
@@ -116,10 +118,14 @@ def advance(
 
 @kernel
 def _estimate(run: Run) -> None:
-    """v_k: the block's mean, or v_{k−1} moved by the block's difference, or the two pooled."""
+    """v_k: the block's mean, or v_{k−1} moved by the block's difference, or the two pooled.
+
+    Pooling leaves in `gap` how far the two disagreed, scaled to the standard error of the result.
+    """
     clock, v, weight = run.clock[0], run.v, run.weight
     for i in range(len(v)):
         fresh, visits = run.report[FRESH, i], run.report[VISITS, i]
+        run.gap[i] = 0.0
         if clock.mode == REFRESH or weight[i] == 0:
             v[i] = fresh
         else:
@@ -127,7 +133,9 @@ def _estimate(run: Run) -> None:
             if clock.mode == POOLED and visits > 0:
                 # Moving the old estimate added noise to it, so it counts for fewer samples.
                 weight[i] /= 1 + clock.jitter * weight[i] / visits
-                v[i] += (fresh - v[i]) * visits / (weight[i] + visits)
+                share, surprise = visits / (weight[i] + visits), fresh - v[i]
+                v[i] += share * surprise
+                run.gap[i] = share**0.5 * surprise
         weight[i] += visits
 
 

@@ -10,6 +10,8 @@ from halpnorm.engine.contract import DIFFERENCE, POOLED, REFRESH, Clock, Schedul
 from halpnorm.jit import kernel
 
 _LONGEST = 2.0**60
+_MEMORY = 8  # blocks over which the noise is averaged
+_MOST_HASTE = 8.0
 
 REFRESH_RULES = {"always": 0.0, "coin": 1.0, "geometric": 2.0}
 
@@ -40,6 +42,9 @@ class Polynomial(NamedTuple):
 class Restarts(NamedTuple):
     """Pooled blocks in which a pair seen n times expects `pace`·√n visits.
 
+    A residual above `slack` times the noise shows that steps are scarcer than data, as on a long
+    chain, and the blocks shrink in proportion.
+
     The anchor moves to the iterate once the residual has fallen by the factor `fall`, or once the
     data have grown by the factor `growth`, since new data move the fixed point.
     """
@@ -47,8 +52,9 @@ class Restarts(NamedTuple):
     shortest: float
     pace: float = 1.0
     fall: float = 0.4
-    growth: float = 1.25
-    caution: float = 1.0
+    growth: float = 2.0
+    caution: float = 3.0
+    slack: float = 1 / 3
 
     def schedule(self) -> Schedule:
         return Schedule(_plan_restarts, self._asdict())
@@ -87,7 +93,7 @@ def _plan_polynomial(clocks: Clock, constants: Floats, weight: Floats) -> None:
 
 @kernel
 def _plan_restarts(clocks: Clock, constants: Floats, weight: Floats) -> None:
-    shortest, pace, fall, growth, caution = constants
+    shortest, pace, fall, growth, caution, slack = constants
     clock = clocks[0]
     if clock.steps == 0:
         clock.mode, clock.length = REFRESH, math.ceil(shortest)
@@ -103,4 +109,9 @@ def _plan_restarts(clocks: Clock, constants: Floats, weight: Floats) -> None:
             seen += 1
     clock.mode = POOLED
     clock.jitter = caution * (clock.displacement / clock.size) ** 2 if clock.size else 0.0
-    clock.length = math.ceil(max(shortest, pace * clock.transitions * rarity / seen))
+    clock.usual_noise += (clock.noise - clock.usual_noise) / _MEMORY
+    haste = clock.residual / (slack * clock.usual_noise)  # infinite without noise, or NaN
+    length = (
+        pace * clock.transitions * rarity / seen / (min(haste, _MOST_HASTE) if haste > 1 else 1)
+    )
+    clock.length = math.ceil(max(shortest, length))
