@@ -42,11 +42,11 @@ def test_defaults_ignore_the_rewards_scale_and_level(discount, scale, shift):
     base = hn.problem("garnet", states=12, seed=3)
     R = base.rewards.reshape(12, 4)
     models = [hn.MDP(base.transitions, r, discount) for r in (R, R * scale + shift)]
-    methods = ["page-restart", "page"]
+    methods = ["page-restart", "page", "q-learning"]
     curves = hn.compare(
         models, methods, geometry="span", budget=100_000, runs=3, resolution=1
     ).curves
-    for plain, changed in zip(curves[:2], curves[2:], strict=True):
+    for plain, changed in zip(curves[:3], curves[3:], strict=True):
         np.testing.assert_allclose(changed.residuals[:, -1], plain.residuals[:, -1], rtol=0.01)
 
 

@@ -16,11 +16,12 @@ from halpnorm.sources.chunk import Chunk
 class QLearning:
     """A pair's n-th visit takes the step α = horizon/(horizon + n − 1) along the error δ.
 
-    At discount 1 the gain's estimate moves by `gain_rate`·αδ/pairs.
+    At discount 1 the gain's estimate starts at the first reward, and moves by `gain_rate`·αδ/pairs.
     """
 
     space: Space
     target: Floats | None
+    anchor: Floats
     horizon: float
     gain_rate: float
 
@@ -35,14 +36,11 @@ class QLearning:
 class _QLearner(Learner):
     def __init__(self, method: QLearning) -> None:
         space = method.space
-        self._q, self._visits, self._gain = (
-            np.zeros(space.pairs),
-            np.zeros(space.pairs),
-            np.zeros(1),
-        )
+        self._q, self._visits, self._gain = method.anchor.copy(), np.zeros(space.pairs), np.zeros(1)
         self._terminal = space.pair_state == space.terminal
         # An episodic problem's gain is known to be zero.
         learns_gain = space.discount == 1 and space.terminal is None
+        self._needs_first_reward = learns_gain
         self._settings = (
             space.starts,
             np.empty(0) if method.target is None else method.target,
@@ -52,6 +50,8 @@ class _QLearner(Learner):
         )
 
     def feed(self, chunk: Chunk) -> None:
+        if self._needs_first_reward and chunk.size:
+            self._gain[0], self._needs_first_reward = chunk.rewards[0, 0], False
         _update(self._q, self._visits, self._gain, *self._settings, *chunk)
 
     def estimate(self) -> Estimate:

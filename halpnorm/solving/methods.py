@@ -132,7 +132,8 @@ def q_learning(task: Task, norm: Norm, settings: Settings) -> QLearning:
     tabular = _tabular(task, settings)
     if tabular.space.objectives > 1:
         raise InputError("q-learning takes one reward, not a vector.")
-    return QLearning(tabular.space, tabular.target, *_adjusted(_StepSizes(), settings))
+    anchor = tabular.anchor if isinstance(tabular, Tabular) else np.zeros(tabular.dim)
+    return QLearning(tabular.space, tabular.target, anchor, *_adjusted(_StepSizes(), settings))
 
 
 def model(task: Task, norm: Norm, settings: Settings) -> Counting:
