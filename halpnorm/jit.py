@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,6 +19,11 @@ def kernel(function: Function) -> Function:
         return cast(Function, njit(function, nogil=True, error_model="numpy", cache=True))
     except RuntimeError:  # no writable folder, or no source file
         return cast(Function, njit(function, nogil=True, error_model="numpy"))
+
+
+def helper(function: Function) -> Function:
+    """For what only kernels call. With no entry from Python, it compiles sooner."""
+    return cast(Function, register_jitable(error_model="numpy")(function))
 
 
 def pinned(function: Function, signature: Any) -> Function:

@@ -28,7 +28,7 @@ from halpnorm.engine.contract import (
     Workspace,
 )
 from halpnorm.geometry.contract import VALUE
-from halpnorm.jit import kernel, pinned
+from halpnorm.jit import helper, kernel, pinned
 
 _TOO_LARGE = 1e150  # squares still fit in a float
 
@@ -116,7 +116,7 @@ def advance(
     return done
 
 
-@kernel
+@helper
 def _estimate(run: Run) -> None:
     """v_k: the block's mean, or v_{k−1} moved by the block's difference, or the two pooled.
 
@@ -139,7 +139,7 @@ def _estimate(run: Run) -> None:
         weight[i] += visits
 
 
-@kernel
+@helper
 def _measure_gap(run: Run) -> None:
     """v − x, less its constant part where T commutes with constants. Unseen pairs stay put."""
     gap, weight, objectives = run.gap, run.weight, len(run.drift)
@@ -156,7 +156,7 @@ def _measure_gap(run: Run) -> None:
                 gap[i] = gap[i] - total / mass if weight[i] > 0 else 0.0
 
 
-@kernel
+@helper
 def _record(run: Run) -> None:
     clock = run.clock[0]
     if len(run.past_clocks):
@@ -167,7 +167,7 @@ def _record(run: Run) -> None:
         clock.recorded += 1
 
 
-@kernel
+@helper
 def _step(run: Run) -> None:
     """Halpern's step. It leaves the displacement in `gap`."""
     clock, x, gap = run.clock[0], run.x, run.gap

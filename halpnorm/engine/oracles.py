@@ -17,7 +17,7 @@ from halpnorm.engine.contract import (
     Oracle,
     Workspace,
 )
-from halpnorm.jit import kernel
+from halpnorm.jit import helper, kernel
 from halpnorm.models.space import Space
 
 # A sum waits for the one before it. Where few pairs make repeats common, transitions take turns
@@ -111,7 +111,7 @@ def _read_transitions(
             _add(POOLED, tally, *layout, *paid, *ahead, pairs, successors)
 
 
-@kernel
+@helper
 def _add(
     mode: int, tally: Floats, stride: int, last_lane: int, position: int,
     reward: Floats, width: int, value: Floats, change: Floats, pairs: Indices, successors: Indices,
@@ -140,7 +140,7 @@ def _read_and_note(
             latest[pairs[t], _SUCCESSOR] = successors[t]
 
 
-@kernel
+@helper
 def _covering_tail(pairs: Indices, count: int) -> int:
     """A place from which every pair's latest visit still follows."""
     if count <= _FEW_PAIRS:
@@ -153,7 +153,7 @@ def _covering_tail(pairs: Indices, count: int) -> int:
     return 0
 
 
-@kernel
+@helper
 def _collect(tally: Floats, lanes: int, i: int) -> tuple[float, float, float]:
     """Empty a coordinate's lanes, and return their totals."""
     fresh = change = visits = 0.0

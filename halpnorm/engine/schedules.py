@@ -7,7 +7,7 @@ from numba import uint64
 
 from halpnorm.arrays import Floats
 from halpnorm.engine.contract import DIFFERENCE, POOLED, REFRESH, Clock, Schedule
-from halpnorm.jit import kernel
+from halpnorm.jit import helper, kernel
 
 _LONGEST = 2.0**60
 _MEMORY = 8  # blocks over which the noise is averaged
@@ -60,7 +60,7 @@ class Restarts(NamedTuple):
         return Schedule(_plan_restarts, self._asdict())
 
 
-@kernel
+@helper
 def _flip(clocks: Clock) -> float:
     """A uniform number from SplitMix64, on a stream apart from the chain's."""
     clocks[0].coin += uint64(0x9E3779B97F4A7C15)

@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from halpnorm.arrays import Floats, Indices, Ints
-from halpnorm.jit import kernel
+from halpnorm.jit import helper, kernel
 
 Words = NDArray[np.uint64]
 
@@ -75,14 +75,14 @@ def _high_word(context: Any, a: Any, b: Any) -> Any:
     return uint64(uint64, uint64), generate
 
 
-@kernel
+@helper
 def _mix(z: Any) -> Any:
     z = (z ^ z >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
     z = (z ^ z >> uint64(27)) * uint64(0x94D049BB133111EB)
     return z ^ z >> uint64(31)
 
 
-@kernel
+@helper
 def _outcome(rows: Words, slots: Words, state: Any, random: Any) -> Any:
     """A random word times the row's width is a slot, and a fraction for its threshold."""
     width = rows[state + uint64(1)] - rows[state]
@@ -90,7 +90,7 @@ def _outcome(rows: Words, slots: Words, state: Any, random: Any) -> Any:
     return slots[slot, uint64(1) + uint64(random * width >= slots[slot, 0])]
 
 
-@kernel
+@helper
 def _unpacked(outcome: Any) -> tuple[Any, Any]:
     return outcome >> uint64(32), outcome & uint64(0xFFFFFFFF)
 

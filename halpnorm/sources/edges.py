@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from halpnorm.arrays import Floats, Indices, Ints, Mask
-from halpnorm.jit import kernel
+from halpnorm.jit import helper, kernel
 from halpnorm.sources.chunk import Chunk
 
 
@@ -89,7 +89,7 @@ class Tally:
             _index(self._slots, self._table.pairs, self._table.successors, used)
 
 
-@kernel
+@helper
 def _find(
     slots: Ints, pairs: Ints, successors: Ints, pair: np.int64, successor: np.int64
 ) -> np.int64:
