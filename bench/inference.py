@@ -15,8 +15,7 @@ import numpy as np
 
 import halpnorm as hn
 from halpnorm.cli.output import print_table
-
-CYCLES = ["cycle-eval-fast", "cycle-eval-slow", "cycle-control-fast", "cycle-control-slow"]
+from halpnorm.studies.compare import ARTICLE_PROBLEMS as CYCLES
 
 # A process of its own, so that its peak memory is the reader's and the solver's alone.
 READ_AND_SOLVE = """

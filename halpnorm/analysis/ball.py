@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from halpnorm.analysis.constants import Noise
-from halpnorm.analysis.radii import SIGN_BLIND, martingale_sizes
+from halpnorm.analysis.radii import martingale_sizes
 from halpnorm.arrays import Floats
-from halpnorm.geometry.constants import equivalence
+from halpnorm.geometry.constants import SIGN_BLIND, equivalence
 from halpnorm.geometry.contract import Norm
 from halpnorm.geometry.registry import get_norm
 from halpnorm.models.tabular import Tabular
@@ -76,7 +76,7 @@ def _by_coordinate(problem: Tabular, norm: Norm) -> Slope | None:
     weight = equivalence(norm, sup)[1]
     if math.isinf(reach) or math.isinf(weight):
         return None
-    pair = np.repeat(np.arange(space.pairs), np.diff(edges.indptr))
+    pair = problem.edge_pair
     # On a self-loop, the pair's share of V(s') cancels against Q_i.
     stays = edges.indices == space.pair_state[pair]
     share = 0.0 if problem.target is None else stays * problem.target[pair]

@@ -155,7 +155,7 @@ def chain_of(problem: Problem) -> Chain:
             f"The chain of transitions has {size:,} entries, past the limit of {MAX_ENTRIES:,}."
         )
     chain = Chain(problem.chain)
-    chain.stationary_law = np.repeat(problem.pair_law, np.diff(edges.indptr)) * edges.data
+    chain.stationary_law = problem.pair_law[problem.edge_pair] * edges.data
     return chain
 
 

@@ -1,7 +1,6 @@
 """Each assumption of the method, with a verdict and a number."""
 
 import math
-import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,10 +15,9 @@ from halpnorm.arrays import Floats
 from halpnorm.geometry.contract import Norm
 from halpnorm.geometry.registry import resolve
 from halpnorm.models import markov
-from halpnorm.models.loading import load_model
 from halpnorm.models.mdp import MDP
 from halpnorm.models.policy import pair_probabilities
-from halpnorm.models.posing import pose
+from halpnorm.models.posing import as_model, pose
 from halpnorm.models.problem import Problem
 from halpnorm.models.tabular import Tabular, default_geometry
 
@@ -83,7 +81,7 @@ def check(
     `source` is a built-in name, a model file, an MDP or an Operator. "holds" is proven, "fails"
     comes with its counterexample, and "no violation found" is only the outcome of a search.
     """
-    model = load_model(os.fspath(source), None) if isinstance(source, str | os.PathLike) else source
+    model = as_model(source)
     if isinstance(model, MDP):
         taken = pair_probabilities(
             model.space, "uniform" if behavior is None else behavior, "behavior"

@@ -8,13 +8,12 @@ from scipy.sparse import csr_array
 
 from halpnorm.analysis.poisson import Poisson
 from halpnorm.arrays import Floats
-from halpnorm.geometry.constants import Surrogate, equivalence
+from halpnorm.geometry.constants import SIGN_BLIND, Surrogate, equivalence
 from halpnorm.geometry.contract import Norm
 from halpnorm.geometry.registry import get_norm
 
 MAX_CHERNOFF_WORK = 20_000_000  # dim × kinds³
 MAX_CORNER_DIM = 12
-SIGN_BLIND = ("euclidean", "sup", "block-sup")  # they grow with each |x_i|
 
 _TILTS = 2.0 ** np.arange(-3, 2, 0.5)  # λ, over the one that suits a Gaussian at _TYPICAL_LOG
 _TYPICAL_LOG = 8.0

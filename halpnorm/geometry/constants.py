@@ -12,6 +12,8 @@ from halpnorm.errors import InputError, between
 from halpnorm.geometry.contract import Norm
 from halpnorm.geometry.registry import available, get_norm, references
 
+SIGN_BLIND = ("euclidean", "sup", "block-sup")  # they grow with each |x_i|
+
 
 @dataclass(frozen=True)
 class Surrogate:

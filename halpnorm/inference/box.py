@@ -6,11 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from halpnorm.arrays import Floats
-from halpnorm.geometry.constants import equivalence
+from halpnorm.geometry.constants import SIGN_BLIND, equivalence
 from halpnorm.geometry.contract import Norm
 from halpnorm.geometry.registry import get_norm
-
-_MONOTONE = ("sup", "block-sup", "euclidean")  # these grow with each |x_i|
 
 
 def largest_norm(norm: Norm, low: Floats, high: Floats) -> float:
@@ -31,6 +29,6 @@ def largest_norm(norm: Norm, low: Floats, high: Floats) -> float:
 @lru_cache(maxsize=4)  # a run asks again each time that it tests its tolerance
 def _comparisons(norm: Norm) -> tuple[Norm, float, list[tuple[Norm, float]]]:
     working = norm.working
-    span, *others = (get_norm(name, norm.dim, norm.block) for name in ("span", *_MONOTONE))
+    span, *others = (get_norm(name, norm.dim, norm.block) for name in ("span", *SIGN_BLIND))
     factors = [(other, equivalence(working, other)[1]) for other in others]
     return working, equivalence(working, span)[1], [f for f in factors if math.isfinite(f[1])]

@@ -174,7 +174,8 @@ def _add_policy(
 
 def _add_figures(evidence: Evidence, empirical: Empirical, solution: Solution) -> None:
     """The logged policy is judged on all the data: min_count must not hide what it did."""
-    whole = empirical.source.empirical()
+    unrestricted = empirical.min_count == 1 and empirical.target is None
+    whole = empirical if unrestricted else empirical.source.empirical()
     assert empirical.mdp is not None and whole.mdp is not None
     space, start = whole.mdp.space, empirical.mdp.start
     same_start = np.searchsorted(whole.states, empirical.states[start])
@@ -197,8 +198,7 @@ def _reachable(chain: csr_array, start: int) -> Mask:
 
 
 def _figure(space: Space, rewards: Floats) -> Figure:
-    numbers = (0.0 - rewards if space.cost else rewards).tolist()
-    return numbers[0] if space.objectives == 1 else numbers
+    return space.reported(rewards).tolist()
 
 
 def _states(space: Space, states: Ints) -> list[str]:

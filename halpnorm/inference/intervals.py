@@ -24,7 +24,7 @@ from halpnorm.inference.doubts import FEW_VISITS
 from halpnorm.inference.evidence import policy_of
 from halpnorm.models.exact import Solution
 from halpnorm.models.linear import System
-from halpnorm.models.markov import recurrent_classes, stationary_law
+from halpnorm.models.markov import class_law, recurrent_classes
 from halpnorm.sources.counts import Empirical
 from halpnorm.sources.edges import Edges
 
@@ -101,7 +101,7 @@ def _gain_variance(
     """A transient state's gain is a mixture of the classes' gains, with uncertain weights."""
     sources = routing.copy()
     for members in classes:
-        law = stationary_law(chain[members][:, members]) if len(members) > 1 else np.ones(1)
+        law = class_law(chain, members) if len(members) > 1 else np.ones(1)
         sources[members] = 0
         sources[members[0]] = law**2 @ own[members]
     if len(classes) == 1:

@@ -64,3 +64,14 @@ class Space:
         is_best = q == self.values(q, None)[self.pair_state]
         candidates = np.where(is_best, np.arange(self.pairs), self.starts[1:][self.pair_state] - 1)
         return np.minimum.reduceat(candidates, self.starts[:-1])
+
+    def greedy_policy(self, q: Floats) -> Floats:
+        """The same, as a probability for each pair."""
+        probabilities = np.zeros(self.pairs)
+        probabilities[self.greedy(q)] = 1
+        return probabilities
+
+    def reported(self, rewards: Floats) -> Floats:
+        """As the user gave them: costs as costs, and no axis for a single objective."""
+        signed = 0.0 - rewards if self.cost else rewards
+        return signed[..., 0] if self.objectives == 1 else signed

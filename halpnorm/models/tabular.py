@@ -123,18 +123,18 @@ class Tabular(Problem):
         return np.ascontiguousarray((self.mdp.backup(x.T, self.target) - self.gain).T)
 
     @cached_property
-    def _edge_pair(self) -> Ints:
+    def edge_pair(self) -> Ints:
         return np.repeat(np.arange(self.space.pairs), np.diff(self.mdp.transitions.indptr))
 
     @cached_property
     def chain(self) -> csr_array:
-        kernel, pair = self.mdp.transitions, self._edge_pair
+        kernel, pair = self.mdp.transitions, self.edge_pair
         ends = kernel.indptr[self.space.starts]
         leaving = csr_array((kernel.data * self.behavior[pair], np.arange(kernel.nnz), ends))
         return leaving[kernel.indices]
 
     def samples(self, x: Floats) -> Floats:
-        q, pair, mdp = x.reshape(-1, self.block), self._edge_pair, self.mdp
+        q, pair, mdp = x.reshape(-1, self.block), self.edge_pair, self.mdp
         rewards = mdp.rewards[pair] if mdp.edge_rewards is None else mdp.edge_rewards
         ahead = self.space.values(q, self.target)[mdp.transitions.indices]
         error = rewards - self.gain + self.space.discount * ahead - q[pair]
@@ -146,14 +146,14 @@ class Tabular(Problem):
         """Known in norms where no block can exceed the whole: 1 + (1 + γ)/π_i, suitably scaled."""
         name = getattr(norm, "name", None)
         if name == "span" and self.space.discount == 1 and self.block == 1:
-            return 1 + 1 / self.pair_law[self._edge_pair]
+            return 1 + 1 / self.pair_law[self.edge_pair]
         if name not in ("sup", "euclidean", "block-sup"):
             return None
         if name == "block-sup" and getattr(norm, "block", 1) % self.block:
             return None
         units = np.array([norm(unit) for unit in np.eye(self.dim)]).reshape(-1, self.block)
         reach = (1 + self.space.discount) * units.max(axis=1) / units.min()
-        return (1 + reach / self.pair_law)[self._edge_pair]
+        return (1 + reach / self.pair_law)[self.edge_pair]
 
 
 def _restricted(mdp: MDP, kept: Ints) -> MDP:

@@ -37,8 +37,7 @@ class Answer:
         q, seen = filled(space, estimate), estimate.seen[:: space.objectives]
         policy = target
         if policy is None:
-            policy = np.zeros(space.pairs)
-            policy[space.greedy(np.where(seen, q[:, 0], -np.inf))] = 1
+            policy = space.greedy_policy(np.where(seen, q[:, 0], -np.inf))
         gain = np.zeros((len(space.states), space.objectives))
         if space.discount == 1 and space.terminal is None:
             gain += estimate.gain
@@ -63,10 +62,10 @@ class Answer:
             "cost": space.cost,
             "states": space.states,
             "actions": space.actions,
-            "values": reported(space, np.where(known[:, None], self.values, np.nan)),
-            "q": reported(space, q.reshape(shape)),
+            "values": space.reported(np.where(known[:, None], self.values, np.nan)),
+            "q": space.reported(q.reshape(shape)),
             "policy": np.where(known, space.pair_action[space.greedy(self.probabilities)], -1),
-            "gain": shared(reported(space, self.gain)) if space.discount == 1 else None,
+            "gain": shared(space.reported(self.gain)) if space.discount == 1 else None,
             "_answer": self,
         }
 
@@ -82,12 +81,6 @@ def filled(space: Space, estimate: Estimate) -> Floats:
     return np.where(seen, q, np.where(np.isfinite(lowest), lowest, known.min(axis=0)))
 
 
-def reported(space: Space, rewards: Floats) -> Floats:
-    """As the user gave them: costs as costs, and no axis for a single objective."""
-    signed = 0.0 - rewards if space.cost else rewards
-    return signed[..., 0] if space.objectives == 1 else signed
-
-
 def shared(by_state: Floats) -> Any:
     """One state's figure, if all have the same up to rounding."""
     finite = by_state[np.isfinite(by_state)]
@@ -99,7 +92,7 @@ def shared(by_state: Floats) -> Any:
 
 def value_ends(space: Space, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """An interval for each state, as reported."""
-    low, high = reported(space, low), reported(space, high)
+    low, high = space.reported(low), space.reported(high)
     return (high, low) if space.cost else (low, high)
 
 

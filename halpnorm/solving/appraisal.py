@@ -84,8 +84,7 @@ class Appraisal:
         assert mdp is not None and best is not None
         if self.empirical.target is not None or probabilities[best.choice].all():
             return best, self.empirical.target
-        policy = np.zeros(len(probabilities))
-        policy[mdp.space.greedy(probabilities)] = 1
+        policy = mdp.space.greedy_policy(probabilities)
         return solve_exactly(mdp, policy), policy
 
     def _verdict(self, outcome: dict[str, Any], solver: float, sampling: float) -> dict[str, Any]:

@@ -59,7 +59,7 @@ def solve(
     min_count     pairs seen fewer times are left out of the empirical model
     max_iter      the most steps to take
     refresh       geometric or coin
-    oracle        weighted (the default for block and page on a model) or visits
+    oracle        weighted, which needs a model, or visits; by default the chain decides
     schedule      anytime, theory, or fixed-target with its `accuracy`
     constants     overrides for the method's constants, which the result lists
     progress      called with the transitions read so far, and their total

@@ -58,9 +58,9 @@ class Log:
         return f"<Log of {len(self):,} transitions, {states:,} states and {pairs:,} pairs>"
 
     def empirical(self, min_count: int, target: Floats | None) -> Empirical:
-        """Pruned afresh from every row, for a `target` policy over the log's own `space`."""
+        """Pruned from every row, for a `target` policy over the log's own `space`."""
         if target is None:
-            return self.recorded.empirical(min_count)
+            return self._kept if min_count == 1 else self.recorded.empirical(min_count)
         lifted = np.zeros(self.recorded.space.pairs)
         lifted[self._kept.pairs] = target
         return self.recorded.empirical(min_count, lifted)
